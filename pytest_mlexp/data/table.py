@@ -61,4 +61,6 @@ def take_rows(X: Any, indices: NDArray[np.intp]) -> Any:
     """Return a copy of some rows, which a learner is free to overwrite."""
     if isinstance(X, list):
         return [X[index] for index in indices]
+    if type(X) is np.ndarray and X.flags.c_contiguous:
+        return X.take(indices, axis=0)  # quicker than indexing, and with the same memory order
     return X.take(indices) if hasattr(X, "iloc") else X[indices]

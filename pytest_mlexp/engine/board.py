@@ -87,7 +87,7 @@ class Board:
     def __init__(self, journal: Journal, services: Mapping[str, Callable[..., Any]]) -> None:
         self.journal = journal
         self._services: dict[str, Callable[..., Any]] = {
-            "predictions": journal.predictions,
+            "predictions": journal.store.predictions,
             "query": journal.store.query,
             "flush": journal.store.flush,
             **services,
@@ -343,6 +343,8 @@ class DirectLink:
     def send(self, message: Any) -> None:
         with self._lock:
             self._board.handle("main", message, lambda answer: None)
+
+    hold = send
 
     def ask(self, message: Any) -> Any:
         answers: list[Any] = []

@@ -25,13 +25,20 @@ class Seconds(NamedTuple):
 _paused = _pause_began = Seconds()
 
 
+def wall() -> float:
+    return time.perf_counter() - _paused.wall
+
+
+def _cpu() -> float:
+    return time.process_time() - _paused.cpu
+
+
 def now() -> Seconds:
-    return Seconds(time.perf_counter() - _paused.wall, time.process_time() - _paused.cpu)
+    return Seconds(wall(), _cpu())
 
 
 def since(start: Seconds) -> Seconds:
-    end = now()
-    return Seconds(end.wall - start.wall, end.cpu - start.cpu)
+    return Seconds(wall() - start.wall, _cpu() - start.cpu)
 
 
 def _on_collection(phase: str, info: Mapping[str, int]) -> None:

@@ -54,10 +54,11 @@ class BoardExecutor:
 def fit_own(link: Link, job: Job, batch: Batch, listener: Listener) -> bool:
     """Fit a batch of one's own, and say whether every fold of it has an outcome."""
     delivered: list[Outcome] = []
+    folds = sum(len(task.experiments) for task in batch.tasks)
 
     def deliver(outcomes: list[Outcome]) -> None:
-        link.send(Deliver(batch.number, outcomes))
         delivered.extend(outcomes)
+        (link.hold if len(delivered) == folds else link.send)(Deliver(batch.number, outcomes))
 
     started, error = time.perf_counter(), None
     try:
@@ -65,9 +66,9 @@ def fit_own(link: Link, job: Job, batch: Batch, listener: Listener) -> bool:
     except FitFailed as failed:
         deliver([failed.failure()])
         error = failed.__cause__
-    link.send(Release(batch.number, time.perf_counter() - started))
+    link.hold(Release(batch.number, time.perf_counter() - started))
     listener(delivered, error)
-    return len(delivered) == sum(len(task.experiments) for task in batch.tasks)
+    return len(delivered) == folds
 
 
 def fit_for_another(link: Link, parcels: Parcels, batch: Batch) -> None:
@@ -80,7 +81,7 @@ def fit_for_another(link: Link, parcels: Parcels, batch: Batch) -> None:
     accepted = job is not None and fit_remote(
         job, batch, lambda done: link.send(Deliver(batch.number, done))
     )
-    link.send(Release(batch.number, time.perf_counter() - started, declined=not accepted))
+    link.hold(Release(batch.number, time.perf_counter() - started, declined=not accepted))
 
 
 def fit_remote(job: Job, batch: Batch, deliver: Callable[[list[Outcome]], None]) -> bool:

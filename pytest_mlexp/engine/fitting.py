@@ -6,11 +6,11 @@ import copy
 import time
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
 
@@ -32,10 +32,10 @@ Caught = list[warnings.WarningMessage]
 # Families, each with its largest member first, and how many of them pass through each prefix.
 Arrangement = tuple[list[list[int]], Mapping[str, int]]
 _NO_TIME = clock.Seconds()
+_AS_IT_IS = nullcontext()
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     """A fold's data after some leading steps, with what it took to get there."""
 
     X: Any  # what the next step is fitted on
@@ -48,19 +48,14 @@ class Stage:
 
     def private(self) -> Stage:
         """Return a copy whose data a step with copy=False is free to overwrite."""
-        return replace(
-            self, X=_copy(self.X), inputs={part: _copy(X) for part, X in self.inputs.items()}
+        return self._replace(
+            X=_copy(self.X), inputs={part: _copy(X) for part, X in self.inputs.items()}
         )
 
 
 def _copy(X: Any) -> Any:
     # copy.copy keeps an array's memory order, on which the last bits of a fit can depend.
     return X.copy() if hasattr(X, "iloc") or hasattr(X, "tocsr") else copy.copy(X)
-
-
-def _copy_into(latest: list[Any], X: Any) -> Any:
-    latest[:] = [_copy(X)]
-    return latest[0]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -96,15 +91,15 @@ class FoldJob(Job):
         return ("test", "train") if "train" in asked else ("test",)
 
     @cached_property
-    def _methods(self) -> dict[Part, tuple[list[tuple[str, ...]], list[str], bool]]:
-        """By part: the required methods, the optional ones, and whether there are several."""
-        found = {}
-        for part in self._parts:
-            required = [methods for where, methods in self.required if where == part]
-            optional = [method for where, method in self.optional if where == part]
-            several = len({"predict", *(methods[0] for methods in required), *optional}) > 1
-            found[part] = required, optional, several
-        return found
+    def _methods(self) -> dict[Part, tuple[list[tuple[str, ...]], list[str]]]:
+        """By part: the required methods and the optional ones, besides predict."""
+        return {
+            part: (
+                [each for at, each in self.required if at == part and each != ("predict",)],
+                [each for at, each in self.optional if at == part and each != "predict"],
+            )
+            for part in self._parts
+        }
 
     def _fit(self, task: Task, caught: Caught) -> Iterator[list[Fit]]:
         started = time.perf_counter()
@@ -185,15 +180,11 @@ class FoldJob(Job):
         place, train = self.splits[split], rows["train"]
         with self._blaming(members[0], split):
             model = self._templates[members[0]][-1].build(self.seed, place.repeat, place.fold)
-            X, y, arguments = (
-                stage.X,
-                train.y.copy(),
-                prepare_fit(model, stage.X, train, weighted=True),
-            )
+            y, arguments = train.y.copy(), prepare_fit(model, stage.X, train, weighted=True)
             if self.pause:
                 breakpoint()
             started = clock.now()
-            model.fit(X, y, **arguments)
+            model.fit(stage.X, y, **arguments)
             seconds = clock.since(started)
         warned = [*stage.warnings, *drain(caught)]
         truth = {part: rows[part].without_features() for part in self._parts}
@@ -218,37 +209,49 @@ class FoldJob(Job):
 
     def _predict(self, model: Any, fit: Fit, stage: Stage) -> None:
         for part, X in stage.inputs.items():
-            required, optional, several = self._methods[part]
-            latest = [X]
-            # A model with copy=False in it overwrites what it predicts from.
-            again = several or self.chains[fit.experiment].size
-            fresh = partial(_copy_into, latest, X) if again else latest.pop
-            with predictions.answering_once(model, latest) if several else nullcontext():
-                started = clock.now()
-                self._take(model, fit, part, "predict", fresh)
-                if part == "test":
-                    fit.predict_time = stage.predict_time + clock.since(started).wall
-                for methods in required:
-                    if not any(self._take(model, fit, part, method, fresh) for method in methods):
-                        raise AttributeError(
-                            f"{type(model).__name__} has no {' or '.join(methods)}. Choose a "
-                            "metric that needs only labels, or a model that gives such scores."
-                        )
-                for method in optional:
+            methods = self._offered(model, part, fit.kinds)
+            rows, latest, several = len(fit.truth[part].y), [X], len(methods) > 1
+            with predictions.answering_once(model, latest) if several else _AS_IT_IS:
+                for method, required in methods.items():
+                    started = clock.wall()
+                    if several or self.chains[fit.experiment].size:
+                        latest[0] = _copy(X)  # a model with copy=False in it overwrites them
                     try:
-                        self._take(model, fit, part, method, fresh)
-                    except Exception:  # nothing needs it yet; whatever does will refit and see why
-                        continue
+                        values = predictions.predict(model, method, latest[0], rows, self.problem)
+                    except Exception:
+                        if required:
+                            raise
+                        continue  # nothing needs it yet; whatever does will refit and see why
+                    fit.arrays[kind_of(part, method)] = values
+                    fit.kinds.append(kind_of(part, method))
+                    if part == "test" and method == "predict":
+                        fit.predict_time = stage.predict_time + clock.wall() - started
 
-    def _take(self, model: Any, fit: Fit, part: Part, method: str, X: Callable[[], Any]) -> bool:
-        """Keep one kind of prediction, and say whether the model offers it."""
-        kind = kind_of(part, method)
-        if kind not in fit.arrays and predictions.not_offered(kind) not in fit.kinds:
-            if predictions.offers(model, method):
-                rows = len(fit.truth[part].y)
-                fit.arrays[kind] = predictions.predict(model, method, X(), rows, self.problem)
-            fit.kinds.append(kind if kind in fit.arrays else predictions.not_offered(kind))
-        return kind in fit.arrays
+    def _offered(self, model: Any, part: Part, kinds: list[str]) -> dict[str, bool]:
+        """Return the methods to call, and whether each is required. Mark the lacking in `kinds`."""
+        required, optional = self._methods[part]
+        offered, lacking = {"predict": True}, {}
+        for choice in required:
+            for method in choice:
+                if method in offered or predictions.offers(model, method):
+                    offered[method] = True
+                    break
+                lacking[method] = None
+            else:
+                raise AttributeError(
+                    f"{type(model).__name__} has no {' or '.join(choice)}. Choose a metric that "
+                    "needs only labels, or a model that gives such scores."
+                )
+        for method in optional:
+            try:
+                if predictions.offers(model, method):
+                    offered.setdefault(method, False)
+                else:
+                    lacking[method] = None
+            except Exception:  # a property that refuses
+                continue
+        kinds += [predictions.not_offered(kind_of(part, method)) for method in lacking]
+        return offered
 
     def _score_model(self, last: Any, fit: Fit, stage: Stage, rows: dict[Part, Rows]) -> None:
         for scorer in self.scorers:
@@ -293,9 +296,9 @@ def _transform(step: Any, stage: Stage, train: Rows, caught: Caught) -> Stage:
     else:
         X = step.fit(stage.X, y, **arguments).transform(stage.X)
     fit_time, state = clock.since(started), randomness.global_state()
-    started = clock.now()
+    started = clock.wall()
     inputs: dict[Part, Any] = {"test": step.transform(stage.inputs["test"])}
-    predict_time = clock.since(started).wall
+    predict_time = clock.wall() - started
     if "train" in stage.inputs:  # not X: fit_transform may cross-fit, as TargetEncoder does
         inputs["train"] = step.transform(stage.inputs["train"])
     randomness.set_global_state(state)  # a pipeline would not have transformed the test part yet

@@ -38,7 +38,7 @@ class Stack:
         return np.bincount(self.fold, self.weights * values, len(self.sizes))
 
     def mean(self, values: Any) -> Scores:
-        return self.sum(values) / self.sum(1.0)
+        return self.sum(values) / np.bincount(self.fold, self.weights, len(self.sizes))
 
     @cached_property
     def confusion(self) -> tuple[Scores, Scores, Scores]:

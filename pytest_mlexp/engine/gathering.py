@@ -307,7 +307,7 @@ class Gathering:
                     by_inputs[fold.inputs].append(fold.split.key)
             reused += [(key, inputs, splits) for inputs, splits in by_inputs.items()]
         if records or reused:
-            self._link.send(messages.Store(records, reused))
+            self._link.hold(messages.Store(records, reused))
         notices.raise_again(texts)
 
     def _debug(self) -> None:

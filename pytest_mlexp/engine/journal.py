@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pytest_mlexp.engine.messages import Fitted, Known, Outcome
-from pytest_mlexp.records import Claim, ExperimentRecord, Failure, Fold, Record, Retirement, Run
+from pytest_mlexp.records import Claim, ExperimentRecord, Failure, Record, Retirement, Run
 
 if TYPE_CHECKING:
     from pytest_mlexp.store import Store
@@ -62,9 +62,6 @@ class Journal:
                 predecessors[experiment.key] = earlier
         checks = frozenset(check for key in keys for check in self._checks.get(key, ()))
         return Known(folds, predecessors, checks, frozenset(self.differing.intersection(keys)))
-
-    def predictions(self, experiments: Sequence[str], splits: Sequence[str]) -> list[Fold]:
-        return self.store.folds(experiments, predictions=True, splits=splits)
 
     def explain(self, reasons: Mapping[str, str]) -> None:
         self._reasons.update(reasons)

@@ -135,5 +135,8 @@ class Link(Protocol):
 
     def send(self, message: Any) -> None: ...
 
+    def hold(self, message: Any) -> None:
+        """Let a message travel with the next one, which must follow at once."""
+
     def ask(self, message: Any) -> Any:
         """Send a message and wait for the reply. A reply that is an error is raised."""

@@ -216,14 +216,16 @@ class Predicted:
         if self._problem.classes is None:
             return [None] * len(self._parts)
         stack = self._stack(None) if self._weights else self._weighted
-        hits, true, said = stack.confusion
+        sizes = stack.sizes.tolist()
         if self._problem.positive is not None or stack.classes == 2:
-            hits, true, said = (each[:, stack.positive, None] for each in (hits, true, said))
-        totals = (each.sum(axis=1).astype(int).tolist() for each in (hits, true, said))
-        cells = (stack.sizes * hits.shape[1]).tolist()
+            columns = [each[:, stack.positive].tolist() for each in stack.confusion]
+            cells = sizes
+        else:
+            columns = [stack.confusion[0].sum(axis=1).tolist(), sizes, sizes]
+            cells = [size * stack.classes for size in sizes]
         return [
-            (hit, claimed - hit, size - actual - claimed + hit, actual - hit)
-            for hit, actual, claimed, size in zip(*totals, cells, strict=True)
+            (int(hit), int(said - hit), int(size - true - said + hit), int(true - hit))
+            for hit, true, said, size in zip(*columns, cells, strict=True)
         ]
 
     @cached_property

@@ -13,7 +13,7 @@ from pytest_mlexp.engine.job import Job
 from pytest_mlexp.engine.messages import Link, Offer, Task
 from pytest_mlexp.engine.needs import Need, make_jobs
 from pytest_mlexp.engine.parcels import Parcels
-from pytest_mlexp.engine.plan import Experiment
+from pytest_mlexp.engine.plan import Data, Experiment
 from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import DatasetRecord, Fold, Record
@@ -64,8 +64,11 @@ class Poster:
             if len(offers) == _JOBS_A_POST:
                 self.link.send(messages.Post(offers, reasons))
                 offers, reasons = [], {}
-        self.link.send(messages.Post(offers, reasons))
-        self._characterise(experiments)
+        # A request for work follows, unless there are datasets to describe first.
+        undescribed = [each.data for each in experiments if each.data and self._is_new(each.data.key)]
+        (self.link.send if undescribed else self.link.hold)(messages.Post(offers, reasons))
+        if undescribed:
+            self.link.hold(messages.Store([_dataset_record(data) for data in undescribed]))
         return jobs, portable
 
     def _offer(self, name: str, job: Job, members: list[Wanted], parcels: Parcels | None) -> Offer:
@@ -101,26 +104,17 @@ class Poster:
             if self._is_new(experiment.record.algorithm_key):
                 records.append(experiment.algorithm_record())
             records.append(experiment.record)
-        self.link.send(messages.Store(records))
-
-    def _characterise(self, experiments: Sequence[Experiment]) -> None:
-        records = [
-            DatasetRecord(
-                key=data.key,
-                name=data.dataset.name,
-                task=data.task,
-                characteristics=characteristics(data.problem().table, data.task),
-            )
-            for experiment in experiments
-            if (data := experiment.data) and self._is_new(data.key)
-        ]
-        if records:
-            self.link.send(messages.Store(records))
+        self.link.hold(messages.Store(records))
 
     def _is_new(self, key: str) -> bool:
         new = key not in self._described
         self._described.add(key)
         return new
+
+
+def _dataset_record(data: Data) -> DatasetRecord:
+    found = characteristics(data.problem().table, data.task)
+    return DatasetRecord(key=data.key, name=data.dataset.name, task=data.task, characteristics=found)
 
 
 def _can_travel(members: Sequence[Wanted], need: Need) -> bool:

@@ -7,6 +7,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -142,13 +143,17 @@ def _remembering(method: Callable[..., Any], latest: list[Any]) -> Callable[...,
 
 
 def encode(arrays: Mapping[str, NDArray[Any]]) -> bytes:
-    header = [(kind, values.dtype.str, values.shape) for kind, values in arrays.items()]
-    body = b"".join(values.tobytes() for values in arrays.values())
+    layout = [(kind, values.dtype, values.shape) for kind, values in arrays.items()]
+    body = b"".join([values.tobytes() for values in arrays.values()])
     # Probabilities of trees shrink fifty times; for most others trying would only cost time.
     packed = len(body) > 4096 and len(zlib.compress(body[-1024:], 1)) < 300
-    return (
-        json.dumps([packed, header]).encode() + b"\n" + (zlib.compress(body, 1) if packed else body)
-    )
+    return _head(packed, *layout) + (zlib.compress(body, 1) if packed else body)
+
+
+@lru_cache(maxsize=256)
+def _head(packed: bool, *layout: tuple[str, np.dtype[Any], tuple[int, ...]]) -> bytes:
+    header = [(kind, dtype.str, shape) for kind, dtype, shape in layout]
+    return json.dumps([packed, header]).encode() + b"\n"
 
 
 def decode(blob: bytes) -> Arrays:

@@ -69,9 +69,9 @@ class Problem:
         labels = np.asarray(labels)
         if self.classes.dtype.kind == "U":
             labels = labels.astype(str, copy=False)
-        codes = np.minimum(self.classes.searchsorted(labels), len(self.classes) - 1)
-        strangers = self.classes[codes] != labels
-        if strangers.any():
+        codes = self.classes.searchsorted(labels)
+        strangers = self.classes.take(codes, mode="clip") != labels
+        if np.count_nonzero(strangers):
             raise ValueError(
                 f"{labels[strangers].tolist()[0]!r} is none of the dataset's classes. A classifier "
                 "must predict the labels that it was fitted on."

@@ -26,9 +26,8 @@ def _in_parts(folds: Sequence[Fold]) -> Iterator[slice]:
 def with_predictions(link: Link, folds: Sequence[Fold]) -> Iterator[Fold]:
     """Yield one experiment's folds with their predictions, loading a few at a time."""
     for part in _in_parts(folds):
-        arguments = [folds[0].experiment], [fold.split.key for fold in folds[part]]
-        found = link.ask(Call("predictions", arguments))
-        blobs = {(fold.split.key, fold.inputs): fold.predictions for fold in found}
+        splits = [fold.split.key for fold in folds[part]]
+        blobs = link.ask(Call("predictions", (folds[0].experiment, splits)))
         for fold in folds[part]:
             yield fold._replace(predictions=blobs.get((fold.split.key, fold.inputs)))
 

@@ -6,7 +6,14 @@ import copy
 from functools import lru_cache
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
 from pytest_mlexp.hashing import derive_seed
+
+_ATOMS = frozenset({type(None), bool, int, float, str})
+_COPY_HOOKS = frozenset(
+    ["__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__slots__"]
+)
 
 
 @lru_cache(maxsize=4096)
@@ -34,6 +41,19 @@ def is_named_step(item: Any) -> bool:
     return isinstance(item, tuple) and len(item) > 1 and isinstance(item[0], str)
 
 
+def _is_flat(estimator: Any) -> bool:
+    """Say whether copying its attributes is all that a deep copy, ten times as slow, would do."""
+    return (
+        type(estimator).__new__ is object.__new__
+        and all(
+            vars(kind).keys().isdisjoint(_COPY_HOOKS)
+            for kind in type(estimator).__mro__
+            if kind not in (BaseEstimator, object)
+        )
+        and _ATOMS.issuperset(map(type, vars(estimator).values()))
+    )
+
+
 class Template:
     """An unfitted estimator, from which each fold gets its own seeded copy."""
 
@@ -41,11 +61,16 @@ class Template:
         self.estimator = estimator
         self.unseeded: list[tuple[Any, str]] = []
         self._frozen: list[Any] = []
+        self._flat = _is_flat(estimator)
         self._search(estimator, path, set())
 
     def build(self, root: int, repeat: int, fold: int) -> Any:
         copies: dict[int, Any] = {id(frozen): frozen for frozen in self._frozen}
-        model = copy.deepcopy(self.estimator, copies)
+        if self._flat:
+            model = copies[id(self.estimator)] = object.__new__(type(self.estimator))
+            vars(model).update(vars(self.estimator))
+        else:
+            model = copy.deepcopy(self.estimator, copies)
         for component, path in self.unseeded:
             # A component that its owner does not copy is seeded by the global generators.
             if id(component) in copies:

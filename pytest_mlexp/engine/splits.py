@@ -23,6 +23,7 @@ from pytest_mlexp.records import Design, DesignKind, Split
 
 DEFAULT_FOLDS = 10
 DEFAULT_REPEATS = 10
+_FEW_INDICES = 10_000
 
 Indices = NDArray[np.intp]
 Pair = tuple[Indices, Indices]
@@ -31,7 +32,7 @@ Pair = tuple[Indices, Indices]
 @dataclass(frozen=True, eq=False)
 class Splits:
     design: Design
-    # The training rows are None where they are all the others, which saves most of the memory.
+    # In a large design, training rows that are all the others are None, to save memory.
     _pairs: tuple[tuple[Indices | None, Indices], ...]
 
     def indices(self, position: int) -> Pair:
@@ -143,7 +144,10 @@ def _fix(pairs: Iterable[Any], problem: Problem) -> Splits:
             "scores. Leave cv out, give a number of folds or a splitter such as GroupKFold, or "
             "make the Dataset without groups."
         )
-    return Splits(_design(kept, problem, ordered, grouped=not leaks), tuple(kept))
+    splits = Splits(_design(kept, problem, ordered, grouped=not leaks), tuple(kept))
+    if rows * len(kept) > _FEW_INDICES:
+        return splits
+    return Splits(splits.design, tuple(map(splits.indices, range(len(kept)))))
 
 
 def _design(

@@ -13,10 +13,10 @@ _SOURCE_READERS = {"importlib._bootstrap", "importlib.metadata", "linecache"}
 _RUNTIME = {"joblib", "threadpoolctl", "pytest", STANDARD.name, OWN.name}
 
 
-def serves_project(frame: FrameType, outside: set[FrameType]) -> bool:
-    """Say whether project code below the `outside` frames asked for what `frame` reads."""
-    for each in callers(frame):
-        if each in outside or each.f_globals.get("__name__") in _SOURCE_READERS:
+def serves_project(frame: FrameType, outside: FrameType | None) -> bool:
+    """Say whether project code below the `outside` frame asked for what `frame` reads."""
+    for each in _callers(frame):
+        if each is outside or each.f_globals.get("__name__") in _SOURCE_READERS:
             return False
         if library_of_namespace(each.f_globals) is None:
             return True
@@ -38,10 +38,10 @@ def is_own_setting(frame: FrameType, variable: str) -> bool:
 
 
 def _asker(frame: FrameType) -> FrameType:
-    return next((each for each in callers(frame) if _package(each) not in _MESSENGERS), frame)
+    return next((each for each in _callers(frame) if _package(each) not in _MESSENGERS), frame)
 
 
-def callers(frame: FrameType | None) -> Iterator[FrameType]:
+def _callers(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back

@@ -9,6 +9,7 @@ from functools import lru_cache
 _SHORTEST_VALUE = 8
 _SHORTEST_SECRET = 4
 _PUBLIC_VARIABLES = ("PYTEST_", "USER", "LOGNAME")
+_EACH_TEST = b"PYTEST_CURRENT_TEST"
 
 _SECRET_WORD = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|(?:api)?key|credentials?|auth)"
 _SECRET_NAME = re.compile(rf"password|secret|(?:^|_){_SECRET_WORD}$", re.IGNORECASE)
@@ -66,10 +67,10 @@ def _environment() -> list[tuple[str, str]]:
     """Return the variables worth hiding, longest value first."""
     global _known
     # Comparing the undecoded mapping is fifty times quicker than reading os.environ.
-    raw = vars(os.environ)["_data"]
+    raw = {**vars(os.environ)["_data"], _EACH_TEST: None}
     if raw != _known[0]:
         variables = [(name, value) for name, value in os.environ.items() if _hides(name, value)]
-        _known = dict(raw), sorted(variables, key=lambda variable: -len(variable[1]))
+        _known = raw, sorted(variables, key=lambda variable: -len(variable[1]))
     return _known[1]
 
 

@@ -31,10 +31,10 @@ class Inputs:
         self._outputs: set[str] = set()
         self._new: set[str] = set()
         self._relative: set[str] = set()
-        self.outside: set[FrameType] = set()  # the callers of the block, such as the test itself
+        self.outside: FrameType | None = None  # runs the block; above it is the test itself
 
     def __enter__(self) -> Self:
-        self.outside = set(readers.callers(sys._getframe(1)))
+        self.outside = sys._getframe(1)
         self._bystanders = set(threading.enumerate()) - {threading.current_thread()}
         # Compiled code opens files unseen, so those that the project's code names count as read.
         self._named: dict[str, str] = {}
@@ -53,7 +53,7 @@ class Inputs:
             _watches.remove(self)
             if not _watches:
                 _stop()
-        self.outside.clear()
+        self.outside = None
         self._memory.keep(self._inputs())
 
     def text(self) -> str:

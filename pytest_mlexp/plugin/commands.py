@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from functools import cache
 
 import pytest
 
 from pytest_mlexp.engine.settings import Settings
 
 _SELECTING = {"-k": "keyword", "-m": "markexpr", "--import-mode": "importmode"}
+_relative = cache(os.path.relpath)
 
 
 def session_arguments(config: pytest.Config, settings: Settings) -> tuple[str, ...]:
@@ -49,7 +51,7 @@ def shaping_arguments(config: pytest.Config, settings: Settings) -> list[str]:
 
 
 def rerun_command(item: pytest.Item, seed: int, shaping: list[str]) -> str:
-    path = os.path.relpath(item.path, item.config.invocation_params.dir)
+    path = _relative(item.path, item.config.invocation_params.dir)
     nodeid = "::".join([path, *item.nodeid.split("::", 1)[1:]])
     quoted = shlex.quote(nodeid) if re.search(r'["$`\\!]', nodeid) else f'"{nodeid}"'
     return f"pytest --mlexp {quoted} {shlex.join([f'--mlexp-seed={seed}', *shaping])}"

@@ -72,10 +72,14 @@ class Hub:
     def _handle(self, board: Board, name: str, item: Any) -> None:
         if item == _JOIN:
             board.join(name)
-            return
-        number, message = (
-            (None, Leave(died=True)) if item is None else (item[0], pickle.loads(item[1]))
-        )
+        elif item is None:
+            self._pass_on(board, name, None, Leave(died=True))
+        else:
+            number, contents = item  # only the last of the messages can be a question
+            for content in contents:
+                self._pass_on(board, name, number, pickle.loads(content))
+
+    def _pass_on(self, board: Board, name: str, number: int | None, message: Any) -> None:
         try:
             board.handle(name, message, lambda answer: self._reply(name, number, answer))
         except MlexpError as error:

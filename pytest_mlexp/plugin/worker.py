@@ -32,13 +32,23 @@ class ChannelLink:
         self._numbers = itertools.count()
         self._waiting: dict[int, queue.SimpleQueue[bytes | None]] = {}
         self._closed = False
+        self._held: list[bytes] = []
+        self._sending = threading.Lock()
         channel.setcallback(self._receive, endmarker=None)
 
+    def hold(self, message: Any) -> None:
+        content = pickle.dumps(message)
+        with self._sending:
+            self._held.append(content)
+
     def send(self, message: Any, number: int | None = None) -> None:
-        try:
-            self._channel.send((number, pickle.dumps(message)))
-        except OSError:
-            raise KeyboardInterrupt("the controller has gone") from None
+        content = pickle.dumps(message)
+        with self._sending:
+            contents, self._held = [*self._held, content], []
+            try:
+                self._channel.send((number, contents))
+            except OSError:
+                raise KeyboardInterrupt("the controller has gone") from None
 
     def ask(self, message: Any) -> Any:
         number = next(self._numbers)

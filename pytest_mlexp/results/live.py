@@ -107,6 +107,16 @@ class LiveSource:
             if len(self._scores.get((each, metric, part), ())) < size
             or (timed and (each, metric) not in self._timed)
         }
+        if lacking:
+            self._supply(lacking, scorer, repeats, timed)
+        return [
+            self._scores[each, metric, part][:size]
+            for each, size in zip(series, sizes, strict=True)
+        ]
+
+    def _supply(
+        self, lacking: Mapping[Experiment, Series], scorer: Scorer, repeats: int | None, timed: bool
+    ) -> None:
         # Deferred folds get all that was asked for at once, so that none is fitted twice.
         scorers = [scorer, *(self._asked() if self.stop_early else ())]
         scorers = list({(each.record.name, each.record.part): each for each in scorers}.values())
@@ -119,12 +129,7 @@ class LiveSource:
         ):
             assert not isinstance(folds, str)
             uses += self._note(lacking[experiment], scorers, folds)
-        if uses:
-            self._engine.link.send(messages.Store(uses))
-        return [
-            self._scores[each, metric, part][:size]
-            for each, size in zip(series, sizes, strict=True)
-        ]
+        self._engine.link.send(messages.Store(uses))
 
     def predictions(
         self,

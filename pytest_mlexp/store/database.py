@@ -84,7 +84,7 @@ class Database(ABC):
 
     def compact(self) -> None:
         """Give back the space of deleted rows."""
-        with self._connection() as connection:
+        with self.explaining(), self.engine.connect() as connection:
             connection.exec_driver_sql("VACUUM")
 
     @contextmanager
@@ -97,15 +97,9 @@ class Database(ABC):
             raise self.explain(error) from None
 
     @contextmanager
-    def _connection(self) -> Iterator[Connection]:
-        # The pool rolls back whatever was begun and not committed.
-        with self.explaining(), self.engine.connect() as connection:
-            yield connection
-
-    @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Read one snapshot. Until `ready` is true inside the block, there are no tables."""
-        with self._connection() as connection:
+        with self.explaining(), self.engine.connect() as connection:
             self.begin_read(connection)
             self.ready = self.ready or self._format(connection) == formats.FORMATS[-1]
             yield connection
@@ -113,7 +107,8 @@ class Database(ABC):
     @contextmanager
     def writing(self, wait: float = LONG_WAIT, *, commit: bool = True) -> Iterator[Connection]:
         """Write one transaction, giving the database the current format if it lacks it."""
-        with self._connection() as connection:
+        # The pool rolls back whatever was begun and not committed.
+        with self.explaining(), self.engine.connect() as connection:
             self.begin_write(connection, wait)
             if not self.ready:
                 found = self._format(connection)

@@ -49,14 +49,13 @@ class Batch(NamedTuple):
         return self.first + len(self.entries)
 
 
-def to_json(value: object) -> str:
-    return json.dumps(value, default=_plain, separators=(",", ":"))
-
-
 def _plain(value: Any) -> object:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return vars(value) if hasattr(value, "__dataclass_fields__") else dict(value)
+
+
+to_json = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False).encode
 
 
 def encode(entry: Entry) -> str:

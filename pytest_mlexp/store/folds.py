@@ -11,16 +11,16 @@ from pytest_mlexp.store.catalogue import keys_by_id
 from pytest_mlexp.store.entries import Entry, FoldChange
 from pytest_mlexp.store.rows import (
     Row,
-    chunks,
     execute,
     execute_in,
     insert,
     intern,
     key_ids,
-    marks,
     real,
     short_id,
 )
+
+Blobs = dict[tuple[str, str], bytes | None]  # predictions, by split key and inputs
 
 _NO_COUNTS = (None,) * 4
 
@@ -97,25 +97,12 @@ def _retire(connection: Connection, experiment: str, run_key_id: int) -> None:
         execute(connection, f"DELETE {folds}", (number, run_key_id))
 
 
-def read_folds(
-    connection: Connection,
-    experiments: Iterable[str],
-    *,
-    predictions: bool,
-    splits: Iterable[str] | None = None,
-) -> list[Fold]:
+def read_folds(connection: Connection, experiments: Iterable[str], *, predictions: bool) -> list[Fold]:
     names = {number: key for key, number in key_ids(connection, set(experiments)).items()}
 
     def select(columns: str, table: str) -> list[Row]:
         sql = f"SELECT experiment_id, split_id, inputs_id, {columns} FROM {table}"
-        sql += " WHERE experiment_id IN ({})"
-        if splits is None:
-            return execute_in(connection, sql, names)
-        rows = []
-        for chunk in chunks([short_id(split) for split in set(splits)]):
-            narrowed = f"{sql} AND split_id IN ({marks(len(chunk))})"
-            rows += execute_in(connection, narrowed, names, *chunk)
-        return rows
+        return execute_in(connection, sql + " WHERE experiment_id IN ({})", names)
 
     rows = select(
         "run_key_id, split, indices, repeat, fold, n_train, n_test, fit_time, predict_time, "
@@ -151,6 +138,15 @@ def read_folds(
     for experiment, split, inputs, metric, value in scores:
         folds[experiment, split, inputs].scores[names[metric]] = nan if value is None else value
     return list(folds.values())
+
+
+def read_predictions(connection: Connection, experiment: str, splits: Iterable[str]) -> Blobs:
+    sql = (
+        "SELECT split, inputs, predictions FROM mlexp_fold WHERE split_id IN ({}) "
+        "AND experiment_id = (SELECT id FROM mlexp_key WHERE key = ?)"
+    )
+    rows = execute_in(connection, sql, set(map(short_id, splits)), experiment)
+    return {(split, inputs): blob for split, inputs, blob in rows}
 
 
 def with_changes(stored: list[Fold], changes: Iterable[Entry], run_key: str) -> list[Fold]:

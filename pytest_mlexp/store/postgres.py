@@ -25,6 +25,8 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 
+schema.undefined.dialect_kwargs["postgresql_where"] = schema.undefined.dialect_kwargs["sqlite_where"]
+
 
 class RunLock:
     spool = None

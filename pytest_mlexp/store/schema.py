@@ -146,10 +146,8 @@ score = _table(
     _optional(Double, "value"),
     clustered=True,
 )
-_undefined = text("value IS NULL")
-Index(
-    "mlexp_score_undefined", score.c.metric_id, sqlite_where=_undefined, postgresql_where=_undefined
-)
+# Its condition for PostgreSQL is set with that database, since naming a dialect imports it.
+undefined = Index("mlexp_score_undefined", score.c.metric_id, sqlite_where=text("value IS NULL"))
 
 # One metric of one experiment in one run, under the names that the run gave them.
 series = _table(

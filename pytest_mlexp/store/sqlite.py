@@ -29,7 +29,11 @@ class SQLite(Database):
     def __init__(self, path: Path, *, create: bool) -> None:
         self.path = path.expanduser().resolve()
         engine = create_engine(
-            "sqlite://", creator=self._connect, poolclass=QueuePool, isolation_level="AUTOCOMMIT"
+            "sqlite://",
+            creator=self._connect,
+            poolclass=QueuePool,
+            pool_use_lifo=True,  # the last connection has the pages in its cache
+            isolation_level="AUTOCOMMIT",
         )
         super().__init__(engine, str(path))
         self._mode = "rwc" if create else "rw"
@@ -163,9 +167,11 @@ class SQLite(Database):
 
 
 def _begin(connection: Connection, kind: str, wait: float) -> None:
-    cursor = connection.connection.cursor()
-    cursor.execute(f"PRAGMA busy_timeout = {round(wait * 1000)}")
-    cursor.execute(f"BEGIN {kind}")
+    pooled = connection.connection
+    if pooled.info.get("wait") != wait:
+        pooled.cursor().execute(f"PRAGMA busy_timeout = {round(wait * 1000)}")
+        pooled.info["wait"] = wait
+    pooled.cursor().execute(f"BEGIN {kind}")
 
 
 def _allow_reads(action: int, *_: str | None) -> int:

@@ -22,7 +22,7 @@ from pytest_mlexp.records import (
 )
 from pytest_mlexp.store import catalogue, history
 from pytest_mlexp.store.database import Answer, Parameters, Refused
-from pytest_mlexp.store.folds import read_folds, with_changes
+from pytest_mlexp.store.folds import Blobs, read_folds, read_predictions, with_changes
 from pytest_mlexp.store.history import PastClaim, RunRow
 from pytest_mlexp.store.location import connect
 from pytest_mlexp.store.recovery import recover, waiting_note
@@ -123,29 +123,32 @@ class Store:
         if note not in self.notes:
             self.notes.append(note)
 
-    def folds(
-        self,
-        experiments: Sequence[str],
-        *,
-        predictions: bool = False,
-        splits: Sequence[str] | None = None,
-    ) -> list[Fold]:
+    def folds(self, experiments: Sequence[str], *, predictions: bool = False) -> list[Fold]:
         """Return these experiments' folds, with all their scores, written yet or not."""
         writer = self._writer
         changes = writer.changes(experiments) if writer else []
         folds = []
         with self.database.reading() as connection:
             if self.database.ready:
-                folds = read_folds(connection, experiments, predictions=predictions, splits=splits)
+                folds = read_folds(connection, experiments, predictions=predictions)
         if writer is None or not changes:
             return folds
         folds = with_changes(folds, changes, writer.run_key)
-        if splits is not None:
-            wanted = set(splits)
-            folds = [fold for fold in folds if fold.split.key in wanted]
         if predictions:
             return folds
         return [f if f.predictions is None else f._replace(predictions=None) for f in folds]
+
+    def predictions(self, experiment: str, splits: Sequence[str]) -> Blobs:
+        """Return an experiment's predictions on some splits, written yet or not."""
+        changes = self._writer.changes([experiment]) if self._writer else []
+        with self.database.reading() as connection:
+            blobs = read_predictions(connection, experiment, splits) if self.database.ready else {}
+        wanted = set(splits)
+        return blobs | {
+            (fold.split.key, fold.inputs): fold.predictions
+            for fold in changes
+            if isinstance(fold, Fold) and fold.split.key in wanted
+        }
 
     def predecessor(self, experiment: ExperimentRecord) -> ExperimentRecord | None:
         """Return the other experiment that an earlier run last used under the same names."""

@@ -73,7 +73,7 @@ class Sample:
 
     @cached_property
     def mean(self) -> float:
-        return float(self.values.mean())
+        return float(self.values.sum()) / len(self.values)
 
     @property
     def is_difference(self) -> bool:

@@ -163,9 +163,13 @@ def _summary(outcome: Outcome, question: Question, wording: Wording) -> str:
 
 def _row(row: Row, wording: Wording, position: int) -> ClaimRow:
     sample, decision = row.sample, row.decision
-    a, b = float(sample.a.mean()), None if sample.b is None else float(sample.b.mean())
+    b: float | None
     if wording.ends:
         a, b = wording.ends[position]
+    elif sample.b is None:
+        a, b = sample.mean, None
+    else:
+        a, b = float(sample.a.mean()), float(sample.b.mean())
     return ClaimRow(
         label=row.label,
         a=a,
