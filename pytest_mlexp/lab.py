@@ -273,6 +273,7 @@ class Lab:
             scorers=() if metrics is None else tuple(resolve_metrics(metrics)),
             parts=("test", "train") if score_train else ("test",),
             timeout=timeout or self._engine.settings.timeout,
+            has_siblings=call == "evaluate" and getattr(running_test.get(), "has_siblings", False),
         )
 
     @contextmanager

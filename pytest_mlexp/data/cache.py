@@ -90,10 +90,12 @@ class TableCache:
 
 
 def _measure(table: Table) -> int:
-    return _OVERHEAD + sum(map(_bytes, (table.X, table.y, table.groups, table.sample_weight)))
+    return _OVERHEAD + sum(
+        map(size_in_bytes, (table.X, table.y, table.groups, table.sample_weight))
+    )
 
 
-def _bytes(data: Any) -> int:
+def size_in_bytes(data: Any) -> int:
     if isinstance(data, pd.DataFrame | pd.Series):
         return int(np.sum(data.memory_usage(deep=True)))
     if sparse.issparse(data):

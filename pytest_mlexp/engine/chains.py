@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from pytest_mlexp.engine import ensembles
 from pytest_mlexp.engine.estimators import Algorithm, is_pairwise
 from pytest_mlexp.engine.seeds import Template
-from pytest_mlexp.fingerprint import fingerprint
+from pytest_mlexp.fingerprint import Fingerprint, fingerprint
 from pytest_mlexp.hashing import digest, unique_key
 
 
@@ -20,6 +20,7 @@ class Chain:
     names: tuple[str, ...]  # of a pipeline's steps; empty for any other estimator
     steps: tuple[Any, ...]
     prefixes: tuple[str, ...]  # a key for each leading step, with all before it
+    library_steps: int  # how many of those come before any project code
     family: str  # equal where only the size of the final ensemble differs
     size: int | None
     pairwise: bool
@@ -40,24 +41,28 @@ def chain_of(algorithm: Algorithm, *, share_steps: bool, share_sizes: bool) -> C
     named = _plain_steps(estimator)
     names, steps = zip(*named, strict=True) if named else ((), (estimator,))
     pairwise = is_pairwise(estimator)
-    key, keys = digest(pairwise), []
-    for name, step in named[:-1]:
-        key = _extended(key, name, step) if share_steps else unique_key()
+    key, keys, library_steps = digest(pairwise), [], 0
+    for position, (name, step) in enumerate(named[:-1]):
+        found = fingerprint(step) if share_steps else None
+        key = _extended(key, name, step, found) if found else unique_key()
         keys.append(key)
+        if found and found.key and not found.modules and library_steps == position:
+            library_steps += 1
     size = ensembles.size_of(steps[-1]) if share_sizes else None
     last = ensembles.resized(steps[-1], 1) if size else None
+    found = fingerprint(last) if size else None
     # Project code inside an ensemble, or patched into it, may not leave its members independent.
-    if size and not (algorithm.fingerprint.modules and fingerprint(last).modules):
-        family = _extended(key, names[-1] if names else "", last)
+    if found and not found.modules:
+        family = _extended(key, names[-1] if names else "", last, found)
     else:
         family, size = unique_key(), None
-    return Chain(names, steps, tuple(keys), family, size, pairwise)
+    return Chain(names, steps, tuple(keys), library_steps, family, size, pairwise)
 
 
-def _extended(key: str, name: str, step: Any) -> str:
+def _extended(key: str, name: str, step: Any, found: Fingerprint) -> str:
     # A step's name matters only through the seeds that are derived from it.
     seeded_by = name if Template(step).unseeded else ""
-    return digest(key, seeded_by, fingerprint(step).key or unique_key())
+    return digest(key, seeded_by, found.key or unique_key())
 
 
 def _plain_steps(estimator: Any) -> list[tuple[str, Any]]:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import time
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from sklearn.pipeline import Pipeline
 
@@ -20,42 +18,18 @@ from pytest_mlexp.engine import clock, ensembles, metrics, predictions, seeds
 from pytest_mlexp.engine.chains import Chain
 from pytest_mlexp.engine.conditions import Condition
 from pytest_mlexp.engine.estimators import prepare_fit
-from pytest_mlexp.engine.job import DELIVERY_SECONDS, Fit, Job, drain
+from pytest_mlexp.engine.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
 from pytest_mlexp.engine.messages import Task
 from pytest_mlexp.engine.metrics import Scorer
 from pytest_mlexp.engine.predictions import best_kind, kind_of
 from pytest_mlexp.engine.problem import Problem
 from pytest_mlexp.engine.splits import Splits
+from pytest_mlexp.engine.stages import RECENT, Stage, copied, transform
 from pytest_mlexp.records import Part
 
-Caught = list[warnings.WarningMessage]
 # Families, each with its largest member first, and how many of them pass through each prefix.
 Arrangement = tuple[list[list[int]], Mapping[str, int]]
-_NO_TIME = clock.Seconds()
 _AS_IT_IS = nullcontext()
-
-
-class Stage(NamedTuple):
-    """A fold's data after some leading steps, with what it took to get there."""
-
-    X: Any  # what the next step is fitted on
-    inputs: Mapping[Part, Any]  # what it predicts from
-    steps: tuple[Any, ...] = ()
-    state: randomness.GlobalState | None = None  # of the global generators; None before any step
-    fit_time: clock.Seconds = _NO_TIME
-    predict_time: float = 0.0
-    warnings: tuple[warnings.WarningMessage, ...] = ()
-
-    def private(self) -> Stage:
-        """Return a copy whose data a step with copy=False is free to overwrite."""
-        return self._replace(
-            X=_copy(self.X), inputs={part: _copy(X) for part, X in self.inputs.items()}
-        )
-
-
-def _copy(X: Any) -> Any:
-    # copy.copy keeps an array's memory order, on which the last bits of a fit can depend.
-    return X.copy() if hasattr(X, "iloc") or hasattr(X, "tocsr") else copy.copy(X)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -69,6 +43,7 @@ class FoldJob(Job):
     scorers: tuple[Scorer, ...]
     required: tuple[tuple[Part, tuple[str, ...]], ...]  # of each, the first method on offer
     optional: tuple[tuple[Part, str], ...]
+    setting: str | None = None  # all else that decides a stage, if later calls may start from it
     _arrangements: dict[tuple[int, ...], Arrangement] = field(default_factory=dict, init=False)
 
     @property
@@ -151,7 +126,13 @@ class FoldJob(Job):
         caught: Caught,
     ) -> Stage:
         """Fit a chain's leading steps, from the furthest stage that another chain has reached."""
-        keys = ("", *self.chains[experiment].prefixes)
+        chain, place = self.chains[experiment], (self.setting, self._parts, self.splits[split].key)
+        keys = ("", *chain.prefixes)
+        lasting = chain.prefixes[: chain.library_steps] if self.setting else ()
+        for key in reversed(lasting):
+            if recent := RECENT.get((key, *place)):
+                stages[key] = recent
+                break
         for index, key in enumerate(keys):
             users[key] -= 1
             if key in stages:
@@ -171,7 +152,9 @@ class FoldJob(Job):
                 stages.pop(keys[index], None)
             if index + 1 < len(keys):
                 step = self._templates[experiment][index].build(self.seed, repeat, fold)
-                stage = _transform(step, stage, train, caught)
+                stage = transform(step, stage, train, caught)
+                if index < len(lasting):
+                    RECENT.keep((lasting[index], *place), stage)
         return stage
 
     def _fit_family(
@@ -180,11 +163,12 @@ class FoldJob(Job):
         place, train = self.splits[split], rows["train"]
         with self._blaming(members[0], split):
             model = self._templates[members[0]][-1].build(self.seed, place.repeat, place.fold)
-            y, arguments = train.y.copy(), prepare_fit(model, stage.X, train, weighted=True)
+            X, y = stage.X, train.y.copy()  # the debugger shows them by these names
+            arguments = prepare_fit(model, X, train, weighted=True)
             if self.pause:
                 breakpoint()
             started = clock.now()
-            model.fit(stage.X, y, **arguments)
+            model.fit(X, y, **arguments)
             seconds = clock.since(started)
         warned = [*stage.warnings, *drain(caught)]
         truth = {part: rows[part].without_features() for part in self._parts}
@@ -215,7 +199,7 @@ class FoldJob(Job):
                 for method, required in methods.items():
                     started = clock.wall()
                     if several or self.chains[fit.experiment].size:
-                        latest[0] = _copy(X)  # a model with copy=False in it overwrites them
+                        latest[0] = copied(X)  # a model with copy=False in it overwrites them
                     try:
                         values = predictions.predict(model, method, latest[0], rows, self.problem)
                     except Exception:
@@ -230,13 +214,13 @@ class FoldJob(Job):
     def _offered(self, model: Any, part: Part, kinds: list[str]) -> dict[str, bool]:
         """Return the methods to call, and whether each is required. Mark the lacking in `kinds`."""
         required, optional = self._methods[part]
-        offered, lacking = {"predict": True}, {}
+        offered, lacking = {"predict": True}, []
         for choice in required:
             for method in choice:
                 if method in offered or predictions.offers(model, method):
                     offered[method] = True
                     break
-                lacking[method] = None
+                lacking.append(method)
             else:
                 raise AttributeError(
                     f"{type(model).__name__} has no {' or '.join(choice)}. Choose a metric that "
@@ -247,10 +231,12 @@ class FoldJob(Job):
                 if predictions.offers(model, method):
                     offered.setdefault(method, False)
                 else:
-                    lacking[method] = None
+                    lacking.append(method)
             except Exception:  # a property that refuses
                 continue
-        kinds += [predictions.not_offered(kind_of(part, method)) for method in lacking]
+        kinds += [
+            predictions.not_offered(kind_of(part, method)) for method in dict.fromkeys(lacking)
+        ]
         return offered
 
     def _score_model(self, last: Any, fit: Fit, stage: Stage, rows: dict[Part, Rows]) -> None:
@@ -261,7 +247,7 @@ class FoldJob(Job):
                     Pipeline(list(zip(names, (*stage.steps, last), strict=True))) if names else last
                 )
                 part = rows[scorer.record.part]
-                own = replace(part, X=_copy(part.X), y=part.y.copy())
+                own = replace(part, X=copied(part.X), y=part.y.copy())
                 fit.scores[scorer.record.key] = metrics.score_model(scorer, model, own)
 
     def _score(self, fits: Sequence[Fit]) -> None:
@@ -286,28 +272,3 @@ class FoldJob(Job):
         return {
             each.record.key: scores[each.record.key] for each in self.scorers if each.needs_model
         }
-
-
-def _transform(step: Any, stage: Stage, train: Rows, caught: Caught) -> Stage:
-    y, arguments = train.y.copy(), prepare_fit(step, stage.X, train, weighted=False)
-    started = clock.now()
-    if hasattr(step, "fit_transform"):
-        X = step.fit_transform(stage.X, y, **arguments)
-    else:
-        X = step.fit(stage.X, y, **arguments).transform(stage.X)
-    fit_time, state = clock.since(started), randomness.global_state()
-    started = clock.wall()
-    inputs: dict[Part, Any] = {"test": step.transform(stage.inputs["test"])}
-    predict_time = clock.wall() - started
-    if "train" in stage.inputs:  # not X: fit_transform may cross-fit, as TargetEncoder does
-        inputs["train"] = step.transform(stage.inputs["train"])
-    randomness.set_global_state(state)  # a pipeline would not have transformed the test part yet
-    return Stage(
-        X,
-        inputs,
-        (*stage.steps, step),
-        state,
-        stage.fit_time.plus(fit_time),
-        stage.predict_time + predict_time,
-        (*stage.warnings, *drain(caught)),
-    )

@@ -27,6 +27,7 @@ from pytest_mlexp.records import Failure, Fold, Part, Split
 # Finished work is handed on this often, which bounds what a kill can lose.
 DELIVERY_SECONDS = 0.3
 
+Caught = list[warnings.WarningMessage]
 Deliver = Callable[[list[Outcome]], None]
 
 
@@ -38,7 +39,7 @@ class Fit:
     split: int
     fit_time: Seconds | None
     predict_time: float | None = None
-    warnings: list[warnings.WarningMessage]
+    warnings: Caught
     arrays: predictions.Arrays = field(default_factory=dict)
     kinds: list[str] = field(default_factory=list)
     scores: dict[str, float] = field(default_factory=dict)
@@ -101,7 +102,7 @@ class Job(ABC):
         """All that must have the same fingerprint in a process that is to fit this job."""
 
     @abstractmethod
-    def _fit(self, task: Task, caught: list[warnings.WarningMessage]) -> Iterator[list[Fit]]:
+    def _fit(self, task: Task, caught: Caught) -> Iterator[list[Fit]]:
         """Fit a task, a family at a time. Stop early where the rest would do better apart."""
 
     @abstractmethod
@@ -200,7 +201,7 @@ class Job(ABC):
         return Fitted(fold, self.checks.get(place), differs)
 
 
-def drain(caught: list[warnings.WarningMessage]) -> list[warnings.WarningMessage]:
+def drain(caught: Caught) -> Caught:
     """Return the warnings caught since the last call."""
     recent, caught[:] = list(caught), []
     return recent

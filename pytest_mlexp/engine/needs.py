@@ -18,7 +18,7 @@ from pytest_mlexp.engine.predictions import best_kind
 from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.engine.trials import TrialJob
 from pytest_mlexp.fingerprint import fingerprint
-from pytest_mlexp.hashing import unique_key
+from pytest_mlexp.hashing import digest, unique_key
 from pytest_mlexp.records import Fold, Part, Split
 
 _MANY_GROUPS = 50
@@ -33,6 +33,7 @@ class Need:
     repeats: int | None = None
     timed: bool = False  # times must be those of this run
     timeout: float | None = None
+    has_siblings: bool = False  # other tests are likely to ask for related algorithms
 
     def splits(self, experiment: Experiment) -> Sequence[Split]:
         return experiment.design.first(self.repeats)
@@ -70,7 +71,7 @@ def make_jobs(
     groups: defaultdict[Any, list[Experiment]] = defaultdict(list)
     for experiment in experiments:
         groups[experiment.data, experiment.condition].append(experiment)
-    chains: dict[tuple[Algorithm, bool], Chain] = {}
+    chains: dict[tuple[Algorithm, bool, bool], Chain] = {}
     code_names: defaultdict[object, str] = defaultdict(unique_key)
     # A smaller ensemble has neither a fit time of its own nor every fitted attribute.
     whole = any(scorer.is_time or scorer.needs_model for scorer in need.scorers)
@@ -81,18 +82,20 @@ def make_jobs(
                 yield TrialJob(**common, code_name=unique_key(), function=trial.algorithm.estimator)
             continue
         share = len(group) > 1 and not need.timeout
+        setting = _setting(group[0], need, settings) if len(group) == 1 else None
+        sharing = share or bool(setting), share and not whole
         # With many small datasets, a job for each algorithm would cost more than its fits.
         crowded = len(groups) > _MANY_GROUPS and data.splits.design.rows <= _SMALL_ROWS
         by_root: defaultdict[object, list[Experiment]] = defaultdict(list)
         for experiment in group:
-            key = experiment.algorithm, share
+            key = experiment.algorithm, *sharing
             if key not in chains:
-                chains[key] = chain_of(key[0], share_steps=share, share_sizes=share and not whole)
+                chains[key] = chain_of(key[0], share_steps=sharing[0], share_sizes=sharing[1])
             bundled = crowded and share and not (experiment.modules or experiment.obstacle)
             by_root[chains[key].pairwise if bundled else chains[key].root].append(experiment)
         for members in by_root.values():
             kinds = {kind for member in members for kind in kept.get(member.key, ())}
-            own = tuple(chains[member.algorithm, share] for member in members)
+            own = tuple(chains[member.algorithm, *sharing] for member in members)
             yield FoldJob(
                 **_common(members, need, settings),
                 problem=data.problem(),
@@ -103,7 +106,27 @@ def make_jobs(
                 scorers=need.scorers,
                 required=_required(need),
                 optional=_optional(need, kinds, data.task == "classification"),
+                setting=setting,
             )
+
+
+def _setting(experiment: Experiment, need: Need, settings: Settings) -> str | None:
+    """Return what a leading step's output depends on besides the steps and the split.
+
+    It is None where later calls will not, or must not, start from that output.
+    """
+    data, condition = experiment.data, experiment.condition.fingerprint
+    # What project code reads is recorded as it runs, and a kept stage has no fitted steps.
+    tied = condition.modules or condition.obstacle or any(s.needs_model for s in need.scorers)
+    if (
+        tied
+        or data is None
+        or not need.has_siblings
+        or not hasattr(experiment.algorithm.estimator, "steps")
+    ):
+        return None
+    environment = sorted(experiment.environment.items())
+    return digest(settings.run, data.key, data.task, condition.key, data.seed, environment)
 
 
 def _common(members: Sequence[Experiment], need: Need, settings: Settings) -> dict[str, Any]:

@@ -65,7 +65,9 @@ class Poster:
                 self.link.send(messages.Post(offers, reasons))
                 offers, reasons = [], {}
         # A request for work follows, unless there are datasets to describe first.
-        undescribed = [each.data for each in experiments if each.data and self._is_new(each.data.key)]
+        undescribed = [
+            each.data for each in experiments if each.data and self._is_new(each.data.key)
+        ]
         (self.link.send if undescribed else self.link.hold)(messages.Post(offers, reasons))
         if undescribed:
             self.link.hold(messages.Store([_dataset_record(data) for data in undescribed]))
@@ -114,7 +116,9 @@ class Poster:
 
 def _dataset_record(data: Data) -> DatasetRecord:
     found = characteristics(data.problem().table, data.task)
-    return DatasetRecord(key=data.key, name=data.dataset.name, task=data.task, characteristics=found)
+    return DatasetRecord(
+        key=data.key, name=data.dataset.name, task=data.task, characteristics=found
+    )
 
 
 def _can_travel(members: Sequence[Wanted], need: Need) -> bool:

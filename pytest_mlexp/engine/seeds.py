@@ -12,7 +12,15 @@ from pytest_mlexp.hashing import derive_seed
 
 _ATOMS = frozenset({type(None), bool, int, float, str})
 _COPY_HOOKS = frozenset(
-    ["__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__slots__"]
+    [
+        "__deepcopy__",
+        "__getstate__",
+        "__setstate__",
+        "__reduce__",
+        "__reduce_ex__",
+        "__slots__",
+        "__new__",
+    ]
 )
 
 
@@ -43,15 +51,11 @@ def is_named_step(item: Any) -> bool:
 
 def _is_flat(estimator: Any) -> bool:
     """Say whether copying its attributes is all that a deep copy, ten times as slow, would do."""
-    return (
-        type(estimator).__new__ is object.__new__
-        and all(
-            vars(kind).keys().isdisjoint(_COPY_HOOKS)
-            for kind in type(estimator).__mro__
-            if kind not in (BaseEstimator, object)
-        )
-        and _ATOMS.issuperset(map(type, vars(estimator).values()))
-    )
+    return all(
+        vars(kind).keys().isdisjoint(_COPY_HOOKS)
+        for kind in type(estimator).__mro__
+        if kind not in (BaseEstimator, object)
+    ) and _ATOMS.issuperset(map(type, vars(estimator).values()))
 
 
 class Template:

@@ -19,8 +19,6 @@ _SECRET_ENTRY = re.compile(
     rf"""((?<![a-z]){_SECRET_WORD}(?:=|['"]: ))('[^']*'|"[^"]*"|[^\s&,;'")]+)""", re.IGNORECASE
 )
 
-_known: tuple[dict[object, object], list[tuple[str, str]]] = ({}, [])
-
 
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
@@ -65,13 +63,14 @@ def _holds_secret(text: str) -> bool:
 
 def _environment() -> list[tuple[str, str]]:
     """Return the variables worth hiding, longest value first."""
-    global _known
-    # Comparing the undecoded mapping is fifty times quicker than reading os.environ.
-    raw = {**vars(os.environ)["_data"], _EACH_TEST: None}
-    if raw != _known[0]:
-        variables = [(name, value) for name, value in os.environ.items() if _hides(name, value)]
-        _known = raw, sorted(variables, key=lambda variable: -len(variable[1]))
-    return _known[1]
+    # Looking up the undecoded mapping is twenty times quicker than reading os.environ.
+    return _worth_hiding(tuple({**vars(os.environ)["_data"], _EACH_TEST: None}.items()))
+
+
+@lru_cache(maxsize=4)
+def _worth_hiding(version: object) -> list[tuple[str, str]]:
+    variables = [(name, value) for name, value in os.environ.items() if _hides(name, value)]
+    return sorted(variables, key=lambda variable: -len(variable[1]))
 
 
 def _hides(name: str, value: str) -> bool:

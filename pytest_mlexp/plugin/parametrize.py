@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,6 +17,9 @@ MARKER = (
     "It parametrizes the arguments `algorithm` and `dataset`."
 )
 
+# By test function, then by an estimator's identity.
+_NAMES = pytest.StashKey[dict[str, dict[int, list[str]]]]()
+
 
 def is_experiment(item: pytest.Item) -> bool:
     return "mlexp" in getattr(item, "fixturenames", ()) or bool(item.get_closest_marker("mlexp"))
@@ -22,30 +27,49 @@ def is_experiment(item: pytest.Item) -> bool:
 
 def apply_markers(metafunc: pytest.Metafunc) -> None:
     try:
-        given = _marker_arguments(metafunc.definition)
-        for name, value in given.items():
+        axes = {}
+        for name, value in _marker_arguments(metafunc.definition).items():
             if name[:-1] not in metafunc.fixturenames:
                 raise UsageError(
                     f"Its marker has {name}=, so it must take the argument {name[:-1]!r}."
                 )
-            named = _algorithms(value) if name == "algorithms" else _datasets(value)
-            metafunc.parametrize(name[:-1], list(named.values()), ids=list(named))
+            axes[name[:-1]] = _algorithms(value) if name == "algorithms" else _datasets(value)
     except UsageError as error:
         message = f"{metafunc.definition.nodeid}: {error}"
     else:
+        if axes:
+            _parametrize(metafunc, axes)
         return
     pytest.fail(message, pytrace=False)
 
 
+def _parametrize(metafunc: pytest.Metafunc, axes: Mapping[str, Mapping[str, Any]]) -> None:
+    # A dataset's tests run in a row, while its content and its transformed folds are at hand.
+    cases = [names[::-1] for names in itertools.product(*list(axes.values())[::-1])]
+    values = [
+        [axis[name] for axis, name in zip(axes.values(), case, strict=True)] for case in cases
+    ]
+    metafunc.parametrize(list(axes), values, ids=["-".join(case) for case in cases])
+    names = defaultdict(list)
+    for name, estimator in axes.get("algorithm", {}).items():
+        names[id(estimator)].append(name)
+    definition = metafunc.definition
+    assert definition.parent is not None
+    definition.parent.stash.setdefault(_NAMES, {})[definition.name] = dict(names)
+
+
 def algorithm_names(item: pytest.Item) -> dict[int, str]:
     """Return the name that the marker gave this test's algorithm, by the estimator's identity."""
-    algorithms = _marker_arguments(item).get("algorithms")
-    if algorithms is None or not hasattr(item, "callspec"):
+    if not (isinstance(item, pytest.Function) and hasattr(item, "callspec") and item.parent):
         return {}
-    estimator = item.callspec.params["algorithm"]
-    names = [name for name, each in _algorithms(algorithms).items() if each is estimator]
+    identity = id(item.callspec.params.get("algorithm"))
+    names = item.parent.stash.get(_NAMES, {}).get(item.originalname, {}).get(identity)
     # One estimator under two names: the longest that is in the id is this test's.
-    return {id(estimator): max(names, key=lambda name: (name in item.callspec.id, len(name)))}
+    return (
+        {identity: max(names, key=lambda name: (name in item.callspec.id, len(name)))}
+        if names
+        else {}
+    )
 
 
 def readable_id(value: object) -> str | None:

@@ -47,6 +47,7 @@ class RunningTest:
     def __init__(self, item: pytest.Item, session: Session) -> None:
         self.test = item.nodeid
         self.update_baseline: bool = item.config.getoption("mlexp_update_baseline")
+        self.has_siblings = hasattr(item, "callspec")
         self.verdicts: list[Verdict] = []
         self.checked = 0  # how many verdicts have had their chance to be looked at
         self.entries: list[Mapping[str, Any]] = []

@@ -41,6 +41,7 @@ class Request:
     scorers: tuple[Scorer, ...] = ()  # none for the task's default
     parts: tuple[Part, ...] = ("test",)
     timeout: float | None = None
+    has_siblings: bool = False  # whether it comes from one case of a parametrized test
     lower_is_better: frozenset[str] = frozenset()  # among what trials return
 
 
@@ -224,6 +225,7 @@ class LiveSource:
             keep_all=() if request.scorers else request.parts,
             repeats=repeats,
             timeout=request.timeout,
+            has_siblings=request.has_siblings,
         )
 
     def _scorer(self, name: str) -> Scorer:

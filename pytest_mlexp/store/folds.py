@@ -97,7 +97,9 @@ def _retire(connection: Connection, experiment: str, run_key_id: int) -> None:
         execute(connection, f"DELETE {folds}", (number, run_key_id))
 
 
-def read_folds(connection: Connection, experiments: Iterable[str], *, predictions: bool) -> list[Fold]:
+def read_folds(
+    connection: Connection, experiments: Iterable[str], *, predictions: bool
+) -> list[Fold]:
     names = {number: key for key, number in key_ids(connection, set(experiments)).items()}
 
     def select(columns: str, table: str) -> list[Row]:

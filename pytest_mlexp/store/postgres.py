@@ -25,7 +25,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 
-schema.undefined.dialect_kwargs["postgresql_where"] = schema.undefined.dialect_kwargs["sqlite_where"]
+schema.undefined.dialect_kwargs["postgresql_where"] = schema.undefined.dialect_kwargs[
+    "sqlite_where"
+]
 
 
 class RunLock:

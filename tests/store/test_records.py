@@ -85,12 +85,14 @@ def test_folds_show_every_change_at_once(store, flush):
         fold(1, scores={ACCURACY.key: 0.5, "auc": 0.2}),
         fold(1, experiment="gone", run="second"),
     ]
-    assert store.folds(["gone"], splits=["split-0"]) == []
-    assert [each.predictions for each in store.folds(["gone"], splits=["split-1"])] == [None]
+    assert [each.predictions for each in store.folds(["gone"])] == [None]
+    assert store.predictions("e", ["split-0", "unknown"]) == {
+        ("split-0", inputs): fold().predictions for inputs in ("", "{}")
+    }
 
     store.add([fold(0, 0.7, experiment="gone", run="second")])
     store.flush()
-    assert store.folds(["gone"], splits=["split-0"])[0].scores == {ACCURACY.key: 0.7}
+    assert sorted(store.folds(["gone"]))[0].scores == {ACCURACY.key: 0.7}
 
 
 def test_more_folds_than_a_statement_or_a_transaction_holds(store):
@@ -99,7 +101,7 @@ def test_more_folds_than_a_statement_or_a_transaction_holds(store):
     keys = [f"e{n}" for n in range(700)]
 
     assert sorted(store.folds(keys)) == sorted(folds)
-    assert len(store.folds(keys, splits=[f"split-{n}" for n in range(550)])) == 9 * 550
+    assert len(store.predictions("e8", [f"split-{n}" for n in range(550)])) == 550
 
 
 def test_a_score_appears_once_a_run(store):
