@@ -7,6 +7,7 @@ import pickle
 import shutil
 import tempfile
 from collections.abc import Callable, Generator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,13 @@ import pytest
 
 from pytest_mlexp.engine.board import Board, DirectLink
 from pytest_mlexp.engine.journal import Journal
+from pytest_mlexp.engine.messages import Leave
 from pytest_mlexp.engine.progress import Progress
 from pytest_mlexp.engine.provenance import describe_run
 from pytest_mlexp.errors import MlexpError, UsageError
 from pytest_mlexp.plugin import commands, options, startup, summary
 from pytest_mlexp.plugin.baselines import Baselines
+from pytest_mlexp.plugin.exits import never_green
 from pytest_mlexp.plugin.hub import Hub
 
 if TYPE_CHECKING:
@@ -85,7 +88,18 @@ class Controller:
             self._open()
         except MlexpError as error:
             raise pytest.UsageError(str(error)) from None
-        return (yield)
+        with nullcontext() if self._hub else never_green(self._record_the_end):
+            return (yield)
+
+    def _record_the_end(self) -> None:
+        self._output.write(
+            "\nmlexp: ERROR: the process was told to end in the middle of a test. If a learner did "
+            "that, the next run fits it in a child process.\n"
+        )
+        self._output.flush()
+        self.link.send(Leave(died=True))
+        assert self._journal is not None
+        self._journal.finish("error")
 
     def _open(self) -> None:
         with startup.lasting_imports():

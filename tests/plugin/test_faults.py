@@ -7,7 +7,7 @@ import time
 import pytest
 
 LEARNERS = """
-    import os, time
+    import ctypes, os, time
     import pytest
     from sklearn.dummy import DummyClassifier
     from pytest_mlexp import Dataset
@@ -27,6 +27,8 @@ LEARNERS = """
                 raise SystemExit(0)
             if self.act == "crash":
                 os._exit(0)
+            if self.act == "stop":
+                ctypes.CDLL(None).exit(0)
             time.sleep({"hang": 600, "slow": 0.1}.get(self.act, 0))
             return super().fit(X, y)
 """
@@ -81,6 +83,28 @@ def test_a_time_limit_and_a_crash_are_stored_and_tried_again(project, write, wor
     assert set(project.query("SELECT cause FROM failures")) == {("timeout",), ("crash",)}
     assert len((project.path / "fits").read_text()) >= 6
     assert len(project.query("SELECT * FROM folds")) == 2
+
+
+@pytest.mark.parametrize("act", ["crash", "stop"])
+def test_a_learner_that_ends_the_only_process_is_not_green_and_is_then_isolated(
+    project, write, act
+):
+    write(f"""
+    @pytest.mark.parametrize("act", ["fine", "{act}", "slow"])
+    def test_act(mlexp, act):
+        mlexp.evaluate(Odd(act), IRIS, cv=2)
+    """)
+    first, second = project.run(), project.run()
+
+    assert first.code == pytest.ExitCode.INTERNAL_ERROR
+    assert "told to end in the middle of a test" in first.output
+    assert project.query("SELECT status FROM runs ORDER BY run_id") == [("error",), ("failed",)]
+    assert project.query("SELECT DISTINCT run_id, cause FROM failures") == [
+        (1, "crash"),
+        (2, "crash"),
+    ]
+    assert list(second.outcomes.values()) == ["PASSED", "PASSED", "FAILED"]
+    assert second.counts == (2, 2)
 
 
 def test_a_fold_that_kills_its_worker_does_not_go_round_them_all(project, write):
