@@ -22,6 +22,7 @@ from pytest_mlexp.engine.arguments import (
 from pytest_mlexp.engine.board import Board, DirectLink
 from pytest_mlexp.engine.executors import BoardExecutor, Executor
 from pytest_mlexp.engine.factors import Factor
+from pytest_mlexp.engine.forks import ForkExecutor
 from pytest_mlexp.engine.gathering import Engine
 from pytest_mlexp.engine.journal import Journal
 from pytest_mlexp.engine.metrics import resolve_metrics
@@ -62,7 +63,8 @@ class Lab:
     >>> with Lab(db="results.db", seed=0) as lab:  # doctest: +SKIP
     ...     results = lab.evaluate(GaussianNB(), Dataset.from_sklearn("wine"))
 
-    The keywords mean what the pytest options of the same names do.
+    `workers` is the number of processes that fit at once. The other keywords mean what the pytest
+    options of the same names do.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class Lab:
         timeout: float | None = None,
         threads: int = 1,
         max_folds: int = MAX_FOLDS,
+        workers: int = 1,
         dask: str | None = None,
     ) -> None:
         from pytest_mlexp.store import Store
@@ -88,6 +91,7 @@ class Lab:
             timeout=timeout,
             threads=threads,
             max_folds=max_folds,
+            workers=workers,
             dask=dask,
         )
         root = Path.cwd()
@@ -133,6 +137,8 @@ class Lab:
             from pytest_mlexp.engine.cluster import DaskExecutor
 
             executor = DaskExecutor(link, settings.dask)
+        elif settings.workers > 1:
+            executor = ForkExecutor(link, settings.workers)
         self._engine = Engine(
             settings, link, Planner(settings), executor, Poster(settings, link, parcels)
         )

@@ -15,9 +15,9 @@ from typing import Any
 import cloudpickle
 
 from pytest_mlexp.engine import parcels
-from pytest_mlexp.engine.executors import Listener, fit_own, fit_remote
+from pytest_mlexp.engine.executors import Listener, delegate, fit_remote
 from pytest_mlexp.engine.job import Job
-from pytest_mlexp.engine.messages import Batch, Deliver, Link, Note, Outcome, Release, Take
+from pytest_mlexp.engine.messages import Batch, Deliver, Link, Note, Outcome, Release
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import fingerprint
 from pytest_mlexp.records import Failure
@@ -60,6 +60,10 @@ class DaskExecutor:
         self._link = link
         self._label = _label(address)
         self._shared: dict[str, Any] = {}
+        self._jobs: Mapping[str, Job] = {}
+        self._sent: dict[str, list[Any] | None] = {}
+        self.running: dict[Any, Batch] = {}
+        self.size = 0
 
     def close(self) -> None:
         self._shared.clear()
@@ -68,32 +72,23 @@ class DaskExecutor:
     def run(
         self, jobs: Mapping[str, Job], portable: set[str], listener: Listener, deadline: float
     ) -> None:
-        sent: dict[str, Any] = {}
-        running: dict[Any, Batch] = {}
-        room = _BATCHES_A_WORKER * self._count_workers()
+        self._jobs, self.size = jobs, _BATCHES_A_WORKER * self._count_workers()
         try:
-            while True:
-                turn = self._link.ask(Take(wait=not running)) if len(running) < room else None
-                if turn:
-                    listener(turn.outcomes, None)
-                    if batch := turn.batch:
-                        if batch.job in portable and batch.job not in sent:
-                            sent[batch.job] = self._send(jobs[batch.job], batch.job)
-                        if sent.get(batch.job):
-                            running[
-                                self._client.submit(_fit, batch, *sent[batch.job], pure=False)
-                            ] = batch
-                        else:
-                            fit_own(self._link, jobs[batch.job], batch, listener)
-                        continue
-                    if turn.done:
-                        return
-                for future in self._finished(running):
-                    batch = running.pop(future)
-                    if not self._collect(future, batch, jobs[batch.job]):
-                        sent[batch.job] = None
+            delegate(self._link, self, jobs, portable, listener)
         finally:
-            self._client.cancel(list(running))
+            self._client.cancel(list(self.running))
+            self._jobs, self._sent, self.running = {}, {}, {}
+
+    def start(self, batch: Batch) -> bool:
+        if batch.job not in self._sent:
+            self._sent[batch.job] = self._send(self._jobs[batch.job], batch.job)
+        if parts := self._sent[batch.job]:
+            self.running[self._client.submit(_fit, batch, *parts, pure=False)] = batch
+        return bool(parts)
+
+    def collect(self) -> set[str]:
+        finished = {future: self.running.pop(future) for future in self._finished()}
+        return {batch.job for future, batch in finished.items() if not self._deliver(future, batch)}
 
     def _send(self, job: Job, name: str) -> list[Any] | None:
         """Give a job to the scheduler, which then outlives any worker that held it."""
@@ -115,16 +110,15 @@ class DaskExecutor:
             futures.append(self._shared.get(key) or future)
         return futures
 
-    def _finished(self, running: Mapping[Any, Batch]) -> list[Any]:
-        while running:
+    def _finished(self) -> list[Any]:
+        while True:
             try:
                 with self._client.as_current():
-                    return self._distributed.wait(list(running), 5, "FIRST_COMPLETED").done
+                    return self._distributed.wait(list(self.running), 5, "FIRST_COMPLETED").done
             except TimeoutError:
                 self._count_workers()
             except self._distributed.client.CancelledError:
                 raise UsageError(f"The connection to Dask at {self._label} was lost.") from None
-        return []
 
     def _count_workers(self) -> int:
         deadline = time.monotonic() + WORKER_SECONDS
@@ -134,13 +128,13 @@ class DaskExecutor:
             time.sleep(0.2)
         return workers
 
-    def _collect(self, future: Any, batch: Batch, job: Job) -> bool:
+    def _deliver(self, future: Any, batch: Batch) -> bool:
         """Deliver a batch's outcomes, and say whether the cluster can go on with its job."""
         outcomes: list[Outcome]
         try:
             outcomes, seconds, accepted = future.result()
         except self._distributed.KilledWorker:
-            task = batch.tasks[0]
+            job, task = self._jobs[batch.job], batch.tasks[0]
             fold = job.experiments[task.experiments[0]], job.splits[task.split]
             crash = Failure(
                 *fold, "crash", "It, or a fold sent with it, kept killing Dask workers."

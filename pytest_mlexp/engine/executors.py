@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from pytest_mlexp.engine.isolation import fit_isolated
 from pytest_mlexp.engine.job import FitFailed, Job
@@ -51,6 +51,39 @@ class BoardExecutor:
         """There is nothing to let go of."""
 
 
+class Crew(Protocol):
+    """Processes that fit one poster's batches, and that the board does not know."""
+
+    size: int  # how many batches may be out at once
+
+    @property
+    def running(self) -> Mapping[Any, Batch]: ...
+
+    def start(self, batch: Batch) -> bool:
+        """Hand out a batch, and say whether that could be done."""
+
+    def collect(self) -> set[str]:
+        """Wait for news and pass it to the board. Return the jobs that were handed back."""
+
+
+def delegate(
+    link: Link, crew: Crew, jobs: Mapping[str, Job], portable: set[str], listener: Listener
+) -> None:
+    """Keep a crew busy until every posted task has an outcome, and fit here what it cannot."""
+    while True:
+        if len(crew.running) < crew.size:
+            turn = link.ask(Take(wait=not crew.running))
+            listener(turn.outcomes, None)
+            if batch := turn.batch:
+                if not (batch.job in portable and crew.start(batch)):
+                    fit_own(link, jobs[batch.job], batch, listener)
+                continue
+            if turn.done and not crew.running:
+                return
+        if crew.running and (declined := crew.collect()):
+            portable = portable - declined
+
+
 def fit_own(link: Link, job: Job, batch: Batch, listener: Listener) -> bool:
     """Fit a batch of one's own, and say whether every fold of it has an outcome."""
     delivered: list[Outcome] = []
@@ -71,17 +104,24 @@ def fit_own(link: Link, job: Job, batch: Batch, listener: Listener) -> bool:
     return len(delivered) == folds
 
 
-def fit_for_another(link: Link, parcels: Parcels, batch: Batch) -> None:
-    """Fit another test's batch. If that cannot be done here, its poster gets the job back."""
+def fit_parcels(link: Link, parcels: Parcels, batch: Batch) -> None:
+    """Fit another test's batch, from the parcels that it shelved."""
     try:
         job = parcels.receive(batch.parcels)
     except Exception:  # unpickling runs code that this process may lack
         job = None
+    fit_for_another(link.send, job, batch)
+
+
+def fit_for_another(
+    send: Callable[[Any], None], job: Job | None, batch: Batch, *, relayed: bool = False
+) -> None:
+    """Fit a batch and tell the board. If that cannot be done here, its poster gets the job back."""
     started = time.perf_counter()
     accepted = job is not None and fit_remote(
-        job, batch, lambda done: link.send(Deliver(batch.number, done))
+        job, batch, lambda done: send(Deliver(batch.number, done, relayed))
     )
-    link.hold(Release(batch.number, time.perf_counter() - started, declined=not accepted))
+    send(Release(batch.number, time.perf_counter() - started, declined=not accepted))
 
 
 def fit_remote(job: Job, batch: Batch, deliver: Callable[[list[Outcome]], None]) -> bool:

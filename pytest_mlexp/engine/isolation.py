@@ -2,71 +2,32 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
-import multiprocessing
-import os
 import signal
-import warnings
 from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
 from multiprocessing.connection import Connection
 
+from pytest_mlexp.engine.children import Child, require_fork
 from pytest_mlexp.engine.job import Deliver, FitFailed, Job
 from pytest_mlexp.engine.messages import Outcome, Task
-from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Failure
-
-_children: set[int] = set()
 
 
 def fit_isolated(job: Job, tasks: Sequence[Task], deliver: Deliver) -> None:
     """Fit tasks a fold at a time, delivering the first failure of any kind and stopping there."""
-    if not hasattr(os, "fork"):
-        raise UsageError("A time limit needs fork, which this platform lacks. Leave it out.")
+    require_fork("A time limit")
     folds = [Task(task.split, (experiment,)) for task in tasks for experiment in task.experiments]
     job.warm_up()
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-    # A fork has this process's monkeypatches and unpicklable objects; a new process would not.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-        child = os.fork()
-    if not child:
-        try:
-            receiver.close()
-            _serve(job, folds, sender)
-        finally:
-            os._exit(0)
-    sender.close()
-    _children.add(child)
-    try:
+    with closing(Child(partial(_serve, job, folds))) as child:
         for task in folds:
-            outcomes = _receive(job, task, receiver)
+            outcomes = _receive(job, task, child.connection)
             deliver(outcomes)
             if isinstance(outcomes[0], Failure):
                 return
-    finally:
-        receiver.close()
-        _kill(child)
-        os.waitpid(child, 0)
-
-
-def _kill(child: int) -> None:
-    _children.discard(child)
-    for kill in (os.killpg, os.kill):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            kill(child, signal.SIGKILL)
-
-
-@atexit.register
-def _kill_children() -> None:
-    """End the fits of a helper's thread, which is abandoned when every test is done."""
-    for child in list(_children):
-        _kill(child)
 
 
 def _serve(job: Job, folds: Sequence[Task], sender: Connection) -> None:
-    os.setpgid(0, 0)  # so that whatever the learner starts dies with it
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     for task in folds:
         # If the parent is killed, nothing else would end a fit that hangs.
         signal.setitimer(signal.ITIMER_REAL, job.timeout + 5 if job.timeout else 0)

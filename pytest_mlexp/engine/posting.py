@@ -97,7 +97,7 @@ class Poster:
             rows=first.design.rows,
             parcels=names,
             exclusive=any(member.exclusive for member in members),
-            alone=not (names or self.settings.dask),
+            alone=not (names or self.settings.has_crew),
         )
 
     def _describe(self, experiments: Sequence[Experiment], need: Need) -> None:

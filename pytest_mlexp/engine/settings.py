@@ -19,6 +19,7 @@ class Settings:
     timeout: float | None = None
     threads: int = 1
     max_folds: int = MAX_FOLDS
+    workers: int = 1  # a Lab's own; xdist's are not counted
     dask: str | None = None
     debug_fold: str | None = None
 
@@ -26,7 +27,14 @@ class Settings:
         check_whole("The seed", self.seed, 0, MAX_SEED)
         check_whole("The thread cap", self.threads, 1)
         check_whole("The limit on folds", self.max_folds, 1)
+        check_whole("The number of workers", self.workers, 1)
         check_timeout(self.timeout)
+        if self.dask and self.workers > 1:
+            raise UsageError("Dask has its own workers. Give workers= or dask=, not both.")
+
+    @property
+    def has_crew(self) -> bool:
+        return bool(self.dask) or self.workers > 1
 
 
 def check_whole(what: str, value: object, least: int, most: int | None = None) -> None:
