@@ -54,12 +54,13 @@ def test_a_holdout_uses_mcnemar_for_accuracy(holdout, metric):
     assert holdout["bayes"].beats(holdout["bayes"]).p_value == 1
 
 
-def test_a_holdout_uses_per_row_losses(lab, holdout):
+@pytest.mark.parametrize("sign", ["neg_", ""])
+def test_a_holdout_uses_per_row_losses(lab, holdout, sign):
     losses = [
         [log_loss([label], [row], labels=[0, 1]) for label, row in zip(y[TEST], rows, strict=True)]
         for rows in (model.predict_proba(X[TEST]) for model in FITTED)
     ]
-    verdict = holdout["bayes"].beats(holdout["stump"], metric="neg_log_loss")
+    verdict = holdout["bayes"].beats(holdout["stump"], metric=f"{sign}log_loss")
     assert verdict.p_value == pytest.approx(stats.ttest_rel(*losses, alternative="less").pvalue)
 
     features, target = make_regression(300, 3, noise=200, random_state=0)
@@ -69,7 +70,7 @@ def test_a_holdout_uses_per_row_losses(lab, holdout):
         (model.fit(features[TRAIN], target[TRAIN]).predict(features[TEST]) - target[TEST]) ** 2
         for model in (LinearRegression(), DummyRegressor())
     ]
-    verdict = results["line"].beats(results["mean"], metric="neg_mean_squared_error")
+    verdict = results["line"].beats(results["mean"], metric=f"{sign}mean_squared_error")
     assert verdict.p_value == pytest.approx(stats.ttest_rel(*errors, alternative="less").pvalue)
 
 

@@ -22,32 +22,33 @@ def _residuals(fold: FoldPredictions) -> Floats:
     return fold.y.astype(float) - fold.values["predict"].reshape(fold.y.shape)
 
 
-def _log_likelihoods(fold: FoldPredictions) -> Floats:
+def _log_losses(fold: FoldPredictions) -> Floats:
     probabilities = fold.values["predict_proba"]
     chosen = probabilities[fold.y[:, None] == fold.classes]
-    return np.log(np.maximum(chosen, np.finfo(probabilities.dtype).eps))
+    return -np.log(np.maximum(chosen, np.finfo(probabilities.dtype).eps))
 
 
 _ROW_SCORES: dict[str, Callable[[FoldPredictions], Floats]] = {
     "accuracy": lambda fold: (fold.values["predict"] == fold.y) * 1.0,
     "error_rate": lambda fold: (fold.values["predict"] != fold.y) * 1.0,
-    "neg_mean_squared_error": lambda fold: -(_residuals(fold) ** 2),
-    "neg_mean_absolute_error": lambda fold: -np.abs(_residuals(fold)),
-    "neg_log_loss": _log_likelihoods,
+    "mean_squared_error": lambda fold: _residuals(fold) ** 2,
+    "mean_absolute_error": lambda fold: np.abs(_residuals(fold)),
+    "log_loss": _log_losses,
 }
 
 
 def row_values(sample: Sample, metric: str) -> Floats | None:
     """Return the sample's value on each test row, if it is a mean over independent rows."""
-    if metric not in _ROW_SCORES:
+    name = metric.removeprefix("neg_")
+    if name not in _ROW_SCORES:
         return None
     folds = [_predictions(term, metric) for term in sample.terms]
-    kind = "predict_proba" if metric == "neg_log_loss" else "predict"
+    kind = "predict_proba" if name == "log_loss" else "predict"
     for fold in folds:
         plain = fold.weights is None and fold.groups is None and fold.y.ndim == 1
         if not (plain and kind in fold.values and np.array_equal(fold.rows, folds[0].rows)):
             return None
-    scores = np.array([_ROW_SCORES[metric](fold) for fold in folds])
+    scores = np.array([_ROW_SCORES[name](fold) for fold in folds]) * (1 if name == metric else -1)
     scale = float(np.abs(scores).max())
     values = without_dust(np.array([term.weight for term in sample.terms]) @ scores, scale)
     # A user's own metric may bear one of these names.
