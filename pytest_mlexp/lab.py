@@ -197,7 +197,6 @@ class Lab:
         Each point is one dataset, with one configuration of each algorithm. Raising `samples`
         keeps the earlier points. A point that fails is recorded in ``results.failed``.
         """
-        check_whole("samples", samples, 1)
         request, cv = self._request("sweep", metrics, timeout), check_cv(cv)
         spaces = _named(algorithms)
         points = sample_points(spaces, listed_datasets(datasets), samples, self.seed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,8 @@ Status = Literal["holds", "refuted", "inconclusive"]
 Part = Literal["test", "train"]
 DesignKind = Literal["kfold", "random", "time", "holdout", "trials", "table"]
 
+WORST_FIRST: tuple[Status, ...] = ("refuted", "inconclusive", "holds")
+POINT = "point"  # the factor that numbers a sweep's points
 DEFAULT_DATABASE = ".mlexp/results.db"
 TIME_METRICS = ("fit_time", "fit_cpu_time", "predict_time")
 CHARACTERISTICS = (
@@ -43,6 +46,13 @@ class Run:
     packages: Mapping[str, str]
     arguments: tuple[str, ...] | None  # what repeats the run from its root; None outside pytest
 
+    @property
+    def command(self) -> str | None:
+        """The shell command that repeats the run from the project's root, if pytest made it."""
+        if self.arguments is None:
+            return None
+        return shlex.join(["pytest", "--mlexp", f"--mlexp-seed={self.seed}", *self.arguments])
+
 
 @dataclass(frozen=True, kw_only=True)
 class AlgorithmRecord:
@@ -73,6 +83,17 @@ class ExperimentRecord:
     factors: Mapping[str, Level]  # a sweep's point too
     seed: int
     ingredients: Mapping[str, str]  # the algorithm's and the factors', with "data"
+
+    @property
+    def columns(self) -> dict[str, Level]:
+        """What identifies it in a frame."""
+        return {"algorithm": self.algorithm, "dataset": self.dataset, **self.factors}
+
+    @property
+    def label(self) -> str:
+        levels = ", ".join(f"{name}={level}" for name, level in self.factors.items())
+        on = f" on {self.dataset}" if self.dataset else ""
+        return f"{self.algorithm}{on}" + (f" ({levels})" if levels else "")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,10 +9,11 @@ from pytest_mlexp.cli.diff import diff
 from pytest_mlexp.cli.export import export
 from pytest_mlexp.cli.importance import importance
 from pytest_mlexp.cli.listing import history, runs, show
-from pytest_mlexp.cli.output import counted, print_rows, say
+from pytest_mlexp.cli.output import print_rows, say
 from pytest_mlexp.cli.project import find_project
 from pytest_mlexp.cli.replay import replay
 from pytest_mlexp.store import Store, merging, pruning
+from pytest_mlexp.words import counted
 
 
 def dispatch(options: Namespace) -> int:

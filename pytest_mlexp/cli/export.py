@@ -5,9 +5,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from pytest_mlexp.cli.output import Rows, counted, distinct, levels, say, to_csv, to_latex
+from pytest_mlexp.cli.output import Rows, distinct, levels, say, to_csv, to_latex
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store import Store
+from pytest_mlexp.words import counted
 
 Table = tuple[list[str], Rows]
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from pytest_mlexp.cli.output import counted, say, section
+from pytest_mlexp.cli.output import say, section
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store import Store
+from pytest_mlexp.words import counted
 
 if TYPE_CHECKING:
     from pytest_mlexp.results.results import Results

@@ -1,13 +1,13 @@
 """`runs`, `show` and `history`."""
 
 import json
-import shlex
 from argparse import Namespace
 from collections import defaultdict
 
-from pytest_mlexp.cli.output import commit, counted, levels, print_rows, say, section
+from pytest_mlexp.cli.output import commit, levels, print_rows, say, section
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store import PastClaim, RunRow, Store
+from pytest_mlexp.words import counted, last_line
 
 _RUNS = """
     SELECT r.run_id, r.started, r.status, r.seed, r.git_commit, r.git_dirty,
@@ -55,16 +55,12 @@ def show(store: Store, options: Namespace) -> None:
     ]
     section("scores", [*names, "metric", "mean", "folds", "undefined"], means, options.limit)
     failures = [
-        (algorithm, dataset, levels(json.loads(factors or "{}")), cause, count, _last_line(message))
+        (algorithm, dataset, levels(json.loads(factors or "{}")), cause, count, last_line(message))
         for algorithm, dataset, factors, cause, count, message in store.query(
             _FAILURES, {"run": run.run_id}
         )[1]
     ]
     section("failures", [*names, "cause", "folds", "message"], failures, options.limit)
-
-
-def _last_line(message: str) -> str:
-    return message.strip().rpartition("\n")[2]
 
 
 def _show_provenance(run: RunRow) -> None:
@@ -76,8 +72,8 @@ def _show_provenance(run: RunRow) -> None:
         say(f"  commit: {commit(run.git_commit, run.git_dirty)}")
     packages = counted(len(run.packages), "package")
     say(f"  environment: Python {run.python}, {packages}, {run.machine}")
-    if run.arguments is not None:
-        say(f"  command: {shlex.join(['pytest', *run.arguments])}")
+    if run.command:
+        say(f"  command: {run.command}")
 
 
 def history(store: Store, options: Namespace) -> None:

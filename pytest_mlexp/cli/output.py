@@ -41,10 +41,6 @@ def say(*lines: str, file: TextIO | None = None) -> None:
         print(printable(line), file=file)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def levels(factors: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={cell(value)}" for name, value in factors.items())
 

@@ -46,6 +46,10 @@ def describe(value: Any, depth: int = 0) -> str:
     return _describe_object(value, depth)
 
 
+def without_addresses(value: object) -> str:
+    return _ADDRESS.sub("", repr(value))
+
+
 def describe_call(
     name: str, keywords: Mapping[str, Any], positional: Iterable[Any] = (), depth: int = 0
 ) -> str:
@@ -70,7 +74,7 @@ def _describe_object(value: Any, depth: int) -> str:
     if kind.__repr__ is object.__repr__:
         public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
         return describe_call(kind.__name__, public, depth=depth)
-    return _ADDRESS.sub("", repr(value))
+    return without_addresses(value)
 
 
 def _describe_function(function: FunctionType, depth: int) -> str:

@@ -124,7 +124,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     try:
         frame = pd.read_parquet(path)
     except ImportError:
-        raise DataError("Parquet needs pyarrow: pip install 'pytest-mlexp[parquet]'.") from None
+        raise DataError("Parquet needs pyarrow. Run `pip install pyarrow`.") from None
     except ValueError as error:
         raise DataError(f"It is no readable Parquet file ({error}).") from None
     words = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "string"]

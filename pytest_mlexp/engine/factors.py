@@ -24,16 +24,16 @@ from pytest_mlexp.data.describe import describe
 from pytest_mlexp.data.table import MAX_CLASSES, Rows, Table
 from pytest_mlexp.data.validation import preview
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Level
+from pytest_mlexp.records import POINT, Level
 
 Generator = np.random.Generator
 
-RESERVED_COLUMNS = ("algorithm", "dataset", "repeat", "fold", "metric", "value", "point")
+RESERVED_COLUMNS = ("algorithm", "dataset", "repeat", "fold", "metric", "value", POINT)
 
 
 def to_level(value: Any) -> Level:
     """Return a builtin that stands for a level or parameter value, equal in every process."""
-    value = _builtin(value)
+    value = as_builtin(value)
     if value is None or type(value) in (bool, int, float, str):
         return value
     return describe(value)
@@ -321,7 +321,7 @@ class MissingValues(Factor):
 
 def label_levels(levels: Iterable[Any]) -> tuple[tuple[Level, ...], tuple[Any, ...]]:
     """Return what the results call each level, and the levels."""
-    values = tuple(map(_builtin, levels.values() if isinstance(levels, Mapping) else levels))
+    values = tuple(map(as_builtin, levels.values() if isinstance(levels, Mapping) else levels))
     return tuple(map(to_level, levels if isinstance(levels, Mapping) else values)), values
 
 
@@ -354,7 +354,7 @@ def find_parameter(estimator: Any, name: str) -> str:
     raise UsageError(f"{kind} has no parameter {name!r}. It has {preview(sorted(known), 40)}.")
 
 
-def _builtin(value: Any) -> Any:
+def as_builtin(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -26,6 +26,7 @@ from pytest_mlexp.errors import FoldError
 from pytest_mlexp.fingerprint import current_inputs, describe_changes, inputs_hold
 from pytest_mlexp.hashing import derive_seed, digest
 from pytest_mlexp.records import Failure, Fold, Record, Split
+from pytest_mlexp.words import last_line
 
 # Folds are gathered this many at a time, and then only their scores stay in memory.
 CHUNK_FOLDS = 20_000
@@ -36,7 +37,7 @@ _QUICK_SECONDS = 0.05
 # The splits to fit, by position, each with the check that it is, if any.
 Gap = Mapping[int, str | None]
 # By experiment, what its folds read: see Fold.inputs.
-Inputs = Mapping[str, Set[str]]
+ReadBy = Mapping[str, Set[str]]
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Engine:
         experiments: Sequence[Experiment],
         need: Need,
         *,
-        earlier: Inputs | None = None,
+        earlier: ReadBy | None = None,
         tolerant: bool = False,
     ) -> Iterator[tuple[Experiment, list[Fold] | str]]:
         """Yield each experiment with its folds, without their predictions, in the splits' order.
@@ -107,7 +108,7 @@ class Gathering:
         engine: Engine,
         experiments: list[Experiment],
         need: Need,
-        earlier: Inputs | None,
+        earlier: ReadBy | None,
         tolerant: bool,
     ) -> None:
         self._engine, self._link, self._settings = engine, engine.link, engine.settings
@@ -273,8 +274,9 @@ class Gathering:
 
     def _differs(self, key: str) -> None:
         if self._settings.fresh:
+            label = self._experiments[key].record.label
             raise FoldError(
-                f"{self._experiments[key].label} does not reproduce: a fresh fit differs from the "
+                f"{label} does not reproduce: a fresh fit differs from the "
                 f"stored one by more than {predictions.RTOL:g} of its values. It has randomness "
                 "that no seed reaches, or reads something that its fingerprint does not cover."
             )
@@ -284,7 +286,7 @@ class Gathering:
 
     def _fail(self, failure: Failure, error: BaseException | None) -> None:
         if self._tolerant:
-            self._failures.setdefault(failure.experiment, failure.message.strip().splitlines()[-1])
+            self._failures.setdefault(failure.experiment, last_line(failure.message))
             self._link.send(messages.Drop(failure.experiment))
         else:
             raise _fold_error(
@@ -333,7 +335,7 @@ def fold_name(experiment: Experiment, split: Split) -> str:
 
 
 def _fold_error(experiment: Experiment, split: Split, cause: BaseException | str) -> FoldError:
-    where = f"{experiment.label} failed in repeat {split.repeat}, fold {split.fold}"
+    where = f"{experiment.record.label} failed in repeat {split.repeat}, fold {split.fold}"
     if isinstance(cause, str):
         return FoldError(f"{where}. {cause}")
     error = FoldError(f"{where}: {type(cause).__name__}: {cause}")

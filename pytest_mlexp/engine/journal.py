@@ -26,7 +26,7 @@ class Journal:
         self._finished = False
         self._said: set[str] = set()
         self._provenance = provenance
-        self._names: dict[str, str] = {}
+        self._labels: dict[str, str] = {}
         self._reasons: dict[str, str] = {}
         self._fitted: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._used: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
@@ -52,8 +52,7 @@ class Journal:
         stored = {fold.experiment for fold in folds}
         predecessors = {}
         for experiment in experiments:
-            on = f" on {experiment.dataset}" if experiment.dataset else ""
-            self._names.setdefault(experiment.key, experiment.algorithm + on)
+            self._labels.setdefault(experiment.key, experiment.label)
             if (
                 self.run_id != 1  # the first run has no predecessors
                 and experiment.key not in stored
@@ -97,7 +96,7 @@ class Journal:
             records.insert(0, Retirement(experiment))
             self.differing.add(experiment)
             self.notes.append(
-                f"{self._names[experiment]} did not reproduce: a refit differed from the stored "
+                f"{self._labels[experiment]} did not reproduce: a refit differed from the stored "
                 "fold, so its stored folds were discarded"
             )
             self._reasons[experiment] = "stored results did not reproduce"

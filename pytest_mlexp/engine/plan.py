@@ -87,13 +87,6 @@ class Experiment:
     def obstacle(self) -> str | None:
         return self.algorithm.fingerprint.obstacle or self.condition.fingerprint.obstacle
 
-    @property
-    def label(self) -> str:
-        record = self.record
-        levels = ", ".join(f"{name}={level}" for name, level in record.factors.items())
-        on = f" on {record.dataset}" if record.dataset else ""
-        return f"{record.algorithm}{on}" + (f" ({levels})" if levels else "")
-
     def algorithm_record(self) -> AlgorithmRecord:
         return AlgorithmRecord(
             key=self.record.algorithm_key,
@@ -313,7 +306,7 @@ class Planner:
 
 def changed_since(experiment: Experiment) -> FoldError:
     return FoldError(
-        f"The code, settings or inputs behind {experiment.label} have changed since it was "
+        f"The code, settings or inputs behind {experiment.record.label} have changed since it was "
         "evaluated, so no more of its folds can be fitted. Evaluate it again, or read the results "
         "before the change (a monkeypatch, for instance) is made."
     )

@@ -77,7 +77,8 @@ def rescore(
                     )
                 except Exception as error:
                     raise FoldError(
-                        f"The metric {scorer.record.name!r} failed on {experiment.label}: {error}"
+                        f"The metric {scorer.record.name!r} failed on {experiment.record.label}: "
+                        f"{error}"
                     ) from error
                 for fold, score in zip(scored, scores, strict=True):
                     fold.scores[scorer.record.key] = score

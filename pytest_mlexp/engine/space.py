@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,13 @@ from pytest_mlexp.engine.factors import (
     LabelNoise,
     MissingValues,
     TrainSize,
+    as_builtin,
     find_parameter,
     parameter_column,
     set_parameter,
     to_level,
 )
+from pytest_mlexp.engine.settings import check_whole
 from pytest_mlexp.errors import DataError, UsageError
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import Level
@@ -108,8 +109,7 @@ def sample_points(
 
     The datasets take turns. More samples or other algorithms leave the earlier points alone.
     """
-    if not isinstance(samples, Integral) or samples < 1:
-        raise UsageError(f"samples must be a whole number of at least 1, not {samples!r}.")
+    check_whole("samples", samples, 1)
     if not algorithms or not datasets:
         raise UsageError("A sweep needs at least one algorithm and one dataset.")
     _check_roles(algorithms, datasets)
@@ -185,10 +185,8 @@ def _varies(value: Any) -> bool:
 
 def _draw(values: Any, rng: Generator) -> Any:
     if hasattr(values, "rvs"):
-        value = values.rvs(random_state=rng)
-    else:
-        value = values[int(rng.random() * len(values))]
-    return value.item() if isinstance(value, np.generic) else value
+        return as_builtin(values.rvs(random_state=rng))
+    return as_builtin(values[int(rng.random() * len(values))])
 
 
 class _FeatureSubset(Factor):

@@ -16,7 +16,7 @@ from pytest_mlexp.engine.space import Point
 from pytest_mlexp.engine.splits import count_splits
 from pytest_mlexp.fingerprint import scrub
 from pytest_mlexp.hashing import digest
-from pytest_mlexp.records import Design
+from pytest_mlexp.records import POINT, Design
 
 _DATASETS_AT_ONCE = 100
 # If this many datasets in a row cannot be planned, the fault is in the call and not in a point.
@@ -57,10 +57,8 @@ def plan_sweep(
         planner.check_size(total * splits)
         planned, condition = True, Condition.of(together[0].levels)
         for point in together:
-            algorithm, columns = (
-                Algorithm.of(copies[point.algorithm]),
-                {**point.values, "point": index},
-            )
+            algorithm = Algorithm.of(copies[point.algorithm])
+            columns = {**point.values, POINT: index}
             experiments.append(
                 planner.experiment(
                     point.algorithm, algorithm, columns, condition, data=loaded[dataset]
@@ -78,7 +76,7 @@ def plan_sweep(
 
 
 def _failed(planner: Planner, point: Point, estimator: Any, error: Exception) -> Experiment:
-    columns = {**point.values, "point": point.index}
+    columns = {**point.values, POINT: point.index}
     bare = planner.experiment(point.algorithm, Algorithm.of(estimator), columns, design=_NO_SPLITS)
     record = replace(bare.record, key=digest(bare.key, columns), dataset=point.dataset.name)
     return replace(bare, record=record, error=scrub(f"{type(error).__name__}: {error}"))

@@ -25,6 +25,7 @@ import numpy as np
 import pandas as pd
 
 from pytest_mlexp.data.content import content_key
+from pytest_mlexp.data.describe import without_addresses
 from pytest_mlexp.fingerprint.origins import library_of_module
 from pytest_mlexp.fingerprint.patches import is_mock
 from pytest_mlexp.fingerprint.paths import could_name_file, file_digest, portable
@@ -34,7 +35,6 @@ from pytest_mlexp.hashing import digest
 SCALARS = frozenset({type(None), bool, int, float, complex, bytes, type(...), range})
 CACHED_FUNCTION = type(lru_cache(len))
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _LINK = re.compile("\0[^\0]*\0")
 _LONGEST_TEXT = 4000
 # These serve a fit without deciding its outcome, and their state differs in every process.
@@ -68,10 +68,6 @@ def link(target: object) -> str:
 
 def without_links(text: str) -> str:
     return _LINK.sub("", text)
-
-
-def without_addresses(value: object) -> str:
-    return _ADDRESS.sub("", repr(value))
 
 
 class Speller(ABC):

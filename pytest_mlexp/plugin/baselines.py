@@ -29,9 +29,8 @@ class Baselines:
 
     def propose(self, module: str, entries: Sequence[Mapping[str, Any]]) -> None:
         proposed = self._proposed[module]
-        proposed += [
-            entry for entry in entries if entry not in proposed
-        ]  # --dist each repeats them
+        # --dist each repeats them.
+        proposed += [entry for entry in entries if entry not in proposed]
 
     def write(self) -> None:
         for module, entries in sorted(self._proposed.items()):

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pytest_mlexp.engine.journal import Journal
 from pytest_mlexp.engine.settings import Settings
-from pytest_mlexp.records import Claim
+from pytest_mlexp.records import WORST_FIRST, Claim
+from pytest_mlexp.words import counted
 
 _MOST_ROWS = 40
 _MOST_REASONS = 12
-_ORDER = {"refuted": 0, "inconclusive": 1, "holds": 2}
 _COLOURS = {"refuted": "red", "inconclusive": "yellow", "holds": "green"}
+_count = partial(counted, grouping="")  # scripts read these lines
 
 
 def write(
@@ -42,7 +44,8 @@ def write(
 
 def _write_claims(terminal: Any, claims: Sequence[Claim], everything: bool) -> None:
     ordered = sorted(
-        claims, key=lambda claim: (_ORDER[claim.status], not claim.marks, claim.test or "")
+        claims,
+        key=lambda claim: (WORST_FIRST.index(claim.status), not claim.marks, claim.test or ""),
     )
     failing = sum(claim.status != "holds" for claim in claims)
     shown = ordered if everything else ordered[: max(failing, _MOST_ROWS)]
@@ -81,7 +84,3 @@ def _counts(journal: Journal, settings: Settings) -> str:
         )
         parts.append(f"{_count(len(journal.claims), 'claim')} ({tally})")
     return f"mlexp: {', '.join(parts)}, seed {settings.seed}, run {journal.run_id}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

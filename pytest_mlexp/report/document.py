@@ -21,7 +21,7 @@ def render(store: Store, run: RunRow) -> str:
             "failed_folds": summary.failed_folds,
             "failed_points": summary.failed_points,
         },
-        "run": {**asdict(run), "command": summary.command},
+        "run": {**asdict(run), "command": run.command},
         "claims": [{**vars(c), "rows": [vars(row) for row in c.rows]} for c in summary.claims],
         "failures": [failure._asdict() for failure in summary.failures],
     }

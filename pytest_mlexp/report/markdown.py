@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from pytest_mlexp.records import Claim
-from pytest_mlexp.report.summary import Summary, counted, interval, number
+from pytest_mlexp.report.summary import Summary, interval, number
 from pytest_mlexp.store import RunRow, Store
+from pytest_mlexp.words import counted
 
 # Characters for each part. Together they stay below the 65,536 that a GitHub comment takes.
 FAILED_TABLE, EVIDENCE, FAILED_FOLDS, HOLDING_TABLE = 12_000, 24_000, 5_000, 16_000
@@ -41,8 +42,8 @@ def render(store: Store, run: RunRow) -> str:
         parts.append(_folded(f"{counted(len(holding), 'claim')} {verb}", table))
     commit = f", commit {_code(run.git_commit[:10])}" if run.git_commit else ""
     parts.append(f"Seed {run.seed}{commit}, Python {_code(run.python)}.")
-    if summary.command:
-        parts.append(_block(summary.command))
+    if run.command:
+        parts.append(_block(run.command))
     return "\n\n".join(parts) + "\n"
 
 

@@ -4,8 +4,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pytest_mlexp.report.evidence import gather_evidence
 from pytest_mlexp.report.studies import gather_studies
-from pytest_mlexp.report.summary import Summary, counted, interval, number
+from pytest_mlexp.report.summary import Summary, interval, number
 from pytest_mlexp.store import RunRow, Store
+from pytest_mlexp.words import counted
 
 
 def render(store: Store, run: RunRow) -> str:

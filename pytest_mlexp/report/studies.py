@@ -11,10 +11,9 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.plots.curve import MAX_BANDS
 from pytest_mlexp.records import Claim
 from pytest_mlexp.report.gallery import Gallery, Picture
-from pytest_mlexp.report.summary import counted
 from pytest_mlexp.results.analysis import plotting
 from pytest_mlexp.results.analysis.anova import is_grid
-from pytest_mlexp.results.analysis.variables import factor_names, is_sweep, labels, variable, varies
+from pytest_mlexp.results.analysis.variables import factor_names, is_sweep, variable, varies
 from pytest_mlexp.results.claims.table import formatter
 from pytest_mlexp.results.pairing import unit_of
 from pytest_mlexp.results.ranking import rank
@@ -22,6 +21,7 @@ from pytest_mlexp.results.results import Results
 from pytest_mlexp.results.series import Series
 from pytest_mlexp.results.stored import StoredEvaluation, stored_results
 from pytest_mlexp.store import Store
+from pytest_mlexp.words import counted
 
 FIGURE_BUDGET = 64
 CELL_BUDGET = 8000  # of all tables of means together
@@ -86,7 +86,7 @@ def _merged(evaluations: list[StoredEvaluation]) -> Iterator[tuple[str, Results]
     seen = set()
     for (function, call, metric, _), members in groups.items():
         series = {
-            (repr(labels(one)), one.experiment.key, one.design.key): one
+            (repr(one.experiment.columns), one.experiment.key, one.design.key): one
             for _, results in members
             for one in results.all_series
         }

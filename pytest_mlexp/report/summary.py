@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pytest_mlexp.records import Claim
+from pytest_mlexp.records import WORST_FIRST, Claim
 from pytest_mlexp.store import RunRow, Store
+from pytest_mlexp.words import counted, last_line
 
 Tone = Literal["good", "mixed", "bad"]
 
-_SEVERITY = ("refuted", "inconclusive", "holds")
 _TITLES = {
     "error": "ended in an error",
     "interrupted": "was interrupted",
@@ -39,7 +38,7 @@ class FailedFolds(NamedTuple):
 
     @property
     def last_line(self) -> str:
-        return self.message.strip().rpartition("\n")[2]
+        return last_line(self.message)
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Summary:
     def of(cls, store: Store, run: RunRow) -> Summary:
         # By test, because workers record their claims in no fixed order.
         claims = sorted(
-            store.claims(run.run_id), key=lambda c: (_SEVERITY.index(c.status), c.test or "")
+            store.claims(run.run_id), key=lambda c: (WORST_FIRST.index(c.status), c.test or "")
         )
         failures = store.query(_FAILURES, {"run": run.run_id})[1]
         [(points,)] = store.query(_FAILED_POINTS, {"run": run.run_id})[1]
@@ -62,7 +61,7 @@ class Summary:
     @property
     def counts(self) -> dict[str, int]:
         found = Counter[str](claim.status for claim in self.claims)
-        return {status: found[status] for status in _SEVERITY}
+        return {status: found[status] for status in WORST_FIRST}
 
     @property
     def failed_folds(self) -> int:
@@ -79,7 +78,7 @@ class Summary:
     @property
     def title(self) -> str:
         status, counts = self.run.status, self.counts
-        parts = [f"{counts[s]:,} {s}" for s in _SEVERITY[:2] if counts[s]]
+        parts = [f"{counts[s]:,} {s}" for s in WORST_FIRST[:2] if counts[s]]
         if self.claims:
             verb = "holds" if counts["holds"] == 1 else "hold"
             parts.append(f"{counts['holds']:,} of {counted(len(self.claims), 'claim')} {verb}")
@@ -111,18 +110,6 @@ class Summary:
         if self.run.git_dirty:
             lines.append("The working tree had uncommitted changes.")
         return lines
-
-    @property
-    def command(self) -> str | None:
-        """The shell command that repeats the run from the project's root, if pytest made it."""
-        run = self.run
-        if run.arguments is None:
-            return None
-        return shlex.join(["pytest", "--mlexp", f"--mlexp-seed={run.seed}", *run.arguments])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def number(value: float | None) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from pytest_mlexp.records import POINT
 from pytest_mlexp.results.claims.question import Arm, shared_conditions
 from pytest_mlexp.results.combination import combine, label_of, operand
-from pytest_mlexp.results.pairing import POINT, pair, varying
+from pytest_mlexp.results.pairing import pair, varying
 from pytest_mlexp.results.series import Series
 
 

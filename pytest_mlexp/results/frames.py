@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytest_mlexp.results.pairing import POINT, require_selected, varying
+from pytest_mlexp.records import POINT
+from pytest_mlexp.results.pairing import require_selected, varying
 from pytest_mlexp.results.series import FoldPredictions, Series
 from pytest_mlexp.stats.rounding import Floats
 
 
 def describe_series(series: Sequence[Series]) -> pd.DataFrame:
     """Return a row a series: its algorithm, its dataset and a column a factor."""
-    experiments = [one.experiment for one in series]
-    rows = [{"algorithm": e.algorithm, "dataset": e.dataset, **e.factors} for e in experiments]
+    rows = [one.experiment.columns for one in series]
     return pd.DataFrame(rows, columns=None if rows else ["algorithm", "dataset"])
 
 

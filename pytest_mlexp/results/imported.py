@@ -80,12 +80,7 @@ class ImportedSource:
         self.metric(metric)
         if part == "train":
             _lacks("training scores")
-        if repeats is None:
-            return [self._scores[one] for one in series]
-        return [
-            self._scores[one][[split.repeat < repeats for split in one.design.splits]]
-            for one in series
-        ]
+        return [self._scores[one][: len(one.design.first(repeats))] for one in series]
 
     def predictions(
         self,

@@ -269,8 +269,8 @@ class LiveSource:
         for fold in {fold.kinds: fold for fold in folds}.values():
             if set(trials.metric_names(fold)) != self._scorers.keys():
                 raise UsageError(
-                    f"{experiment.label} returned {trials.metric_names(fold)} in one trial, and "
-                    f"{self.metrics} in another. Return the same names every time."
+                    f"{experiment.record.label} returned {trials.metric_names(fold)} in one "
+                    f"trial, and {self.metrics} in another. Return the same names every time."
                 )
 
     def _note(self, series: Series, scorers: Sequence[Scorer], folds: list[Fold]) -> list[Use]:

@@ -7,11 +7,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Level
+from pytest_mlexp.records import POINT, Level
 from pytest_mlexp.results.combination import label_of
 from pytest_mlexp.results.series import Series
-
-POINT = "point"
 
 
 class Unit(NamedTuple):

@@ -64,9 +64,7 @@ def describe(name: str, wanted: Any) -> str:
 
 
 def _own_values(series: Series) -> dict[str, Any]:
-    experiment = series.experiment
-    names = {"algorithm": experiment.algorithm, "dataset": experiment.dataset}
-    return {**series.parameters, **experiment.factors, **names}
+    return {**series.parameters, **series.experiment.columns}
 
 
 def values_named(series: Sequence[Series], name: str) -> dict[Series, Any]:

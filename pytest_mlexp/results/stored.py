@@ -168,7 +168,7 @@ class StoredSource:
     ) -> NDArray[np.float64]:
         wanted = len(series.design.first(repeats))
         key = (self._identities[series], metric, part)
-        name = f"{series.experiment.algorithm} on {series.experiment.dataset}"
+        name = series.experiment.label
         if metric in TIME_METRICS and for_claim:
             raise UsageError(f"A claim about {metric} needs times measured now; make it in a test.")
         if key in self._conflicts:

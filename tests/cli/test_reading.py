@@ -33,7 +33,7 @@ def test_show_puts_failed_claims_first_and_in_full(store, cli):
     lines = cli("show", 1).lines
 
     assert lines[0] == "run 1: passed"
-    assert "command: pytest test_models.py" in lines
+    assert "command: pytest --mlexp --mlexp-seed=0 test_models.py" in lines
     assert lines[lines.index("claims") + 2].startswith("refuted wrong 0.25")
     assert "REFUTED: tree beats stump" in lines
     assert "tree iris label_noise=0.2 accuracy 0.625 2" in lines

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.results.analysis.variables import fold_predictions, labels
+from pytest_mlexp.results.analysis.variables import fold_predictions
 from pytest_mlexp.results.series import FoldPredictions, Series
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def bias_variance(results: Results) -> pd.DataFrame:
     predicted at least twice, which alone are used, and `predictions` is the mean for each.
     """
     rows = [
-        {**labels(series), **_decompose(series, folds)}
+        {**series.experiment.columns, **_decompose(series, folds)}
         for series, folds in fold_predictions(results, "predict")
     ]
     return pd.DataFrame(rows)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import POINT
 from pytest_mlexp.results.analysis.noise import LEVEL, Scores, variance_of_mean
 from pytest_mlexp.results.analysis.variables import (
     ABSENT,
@@ -23,7 +24,6 @@ from pytest_mlexp.results.analysis.variables import (
     is_sweep,
     variable,
 )
-from pytest_mlexp.results.pairing import POINT
 from pytest_mlexp.results.series import Series
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import POINT
 from pytest_mlexp.results.analysis.anova import Grid, is_grid
 from pytest_mlexp.results.analysis.noise import LEVEL, draw_errors
 from pytest_mlexp.results.analysis.surrogate import Array, Shares, Surrogate
@@ -22,7 +23,6 @@ from pytest_mlexp.results.analysis.variables import (
     variable,
     varies,
 )
-from pytest_mlexp.results.pairing import POINT
 from pytest_mlexp.results.series import Series
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pytest_mlexp.results.analysis.variables import fold_predictions, labels
+from pytest_mlexp.results.analysis.variables import fold_predictions
 from pytest_mlexp.results.series import FoldPredictions
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def margins(results: Results) -> pd.DataFrame:
     frames = [
         pd.DataFrame(
             {
-                **labels(series),
+                **series.experiment.columns,
                 "repeat": fold.repeat,
                 "fold": fold.fold,
                 "row": fold.rows,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_mlexp.engine.settings import check_whole
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.results.analysis.variables import (
     ABSENT,
@@ -90,8 +91,7 @@ def rule(results: Results, other: Results, *, metric: str | None = None, depth: 
     A case is a dataset at one level of each factor, or a sweep's point. It is a win if the mean
     score is better, so a tie is none. The rule is a decision tree of at most `depth` levels.
     """
-    if not isinstance(depth, int) or depth < 1:
-        raise UsageError(f"depth must be a whole number of at least 1, not {depth!r}.")
+    check_whole("depth", depth, 1)
     record = results.metric(metric)
     a, b = zip(*_pair(results.all_series, other.all_series), strict=True)
     first, second = _means(results, a, record.name), _means(other, b, record.name)

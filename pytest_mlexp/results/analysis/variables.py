@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_mlexp.records import Level
+from pytest_mlexp.records import POINT, Level
 from pytest_mlexp.results.claims.checks import require_defined
-from pytest_mlexp.results.pairing import POINT
 from pytest_mlexp.results.selection import values_named
 from pytest_mlexp.results.series import FoldPredictions, Series
 from pytest_mlexp.stats.rounding import Floats
@@ -29,12 +28,6 @@ class _Absent(Enum):
 
 ABSENT = _Absent.ABSENT
 Column = Sequence[Level | _Absent]
-
-
-def labels(series: Series) -> dict[str, Level]:
-    """Return the columns that identify a series in a frame."""
-    experiment = series.experiment
-    return {"algorithm": experiment.algorithm, "dataset": experiment.dataset, **experiment.factors}
 
 
 def is_sweep(series: Sequence[Series]) -> bool:

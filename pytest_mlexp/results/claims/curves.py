@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Level
+from pytest_mlexp.records import POINT, Level
 from pytest_mlexp.results.claims.comparisons import better_by, working_pairs
 from pytest_mlexp.results.claims.drawing import Comparison, settle
 from pytest_mlexp.results.claims.outcome import Outcome
@@ -21,7 +21,6 @@ from pytest_mlexp.results.claims.table import formatter
 from pytest_mlexp.results.claims.wording import Wording, announce
 from pytest_mlexp.results.combination import combine, label_of
 from pytest_mlexp.results.pairing import (
-    POINT,
     level_of,
     levels_of,
     listing,

@@ -12,7 +12,7 @@ import numpy as np
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
-from pytest_mlexp.records import TIME_METRICS
+from pytest_mlexp.records import POINT, TIME_METRICS
 from pytest_mlexp.results import baseline
 from pytest_mlexp.results.baseline import Entry, Key
 from pytest_mlexp.results.claims.checks import as_margin
@@ -23,7 +23,7 @@ from pytest_mlexp.results.claims.question import Arm, Options, Question, ask
 from pytest_mlexp.results.claims.sample import Pair, Sample, read_samples
 from pytest_mlexp.results.claims.wording import Wording, announce, margin_text, observer_of
 from pytest_mlexp.results.combination import label_of, terms_of
-from pytest_mlexp.results.pairing import POINT, crossed_factors, level_of, listing, unit_of, varying
+from pytest_mlexp.results.pairing import crossed_factors, level_of, listing, unit_of, varying
 from pytest_mlexp.results.series import Observer, Series
 from pytest_mlexp.results.verdict import Verdict
 from pytest_mlexp.stats.rounding import snap

@@ -6,11 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from pytest_mlexp.records import Status
+from pytest_mlexp.records import WORST_FIRST, Status
 from pytest_mlexp.results.claims.sample import Sample
 from pytest_mlexp.stats.decision import Decision, Goal, holm
-
-_SEVERITY = {"holds": 0, "inconclusive": 1, "refuted": 2}
 
 
 class Row(NamedTuple):
@@ -90,7 +88,7 @@ def weakest(parts: Sequence[Outcome]) -> Outcome:
     worst = max(
         parts,
         key=lambda part: (
-            _SEVERITY[part.status],
+            -WORST_FIRST.index(part.status),
             -part.decision.p_against if part.status == "refuted" else part.decision.p_for,
             -part.goal.slack(part.estimate),
             part.label,

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import POINT
 from pytest_mlexp.results.claims.checks import require_defined
 from pytest_mlexp.results.claims.drawing import Comparison, settle
 from pytest_mlexp.results.claims.outcome import Outcome
@@ -16,7 +17,7 @@ from pytest_mlexp.results.claims.question import Arm, Question
 from pytest_mlexp.results.claims.sample import Pair
 from pytest_mlexp.results.combination import read_scores
 from pytest_mlexp.results.imported import ImportedSource
-from pytest_mlexp.results.pairing import POINT, listing, require_selected
+from pytest_mlexp.results.pairing import listing, require_selected
 from pytest_mlexp.stats.decision import Goal
 from pytest_mlexp.stats.signed_rank import fewest_datasets
 

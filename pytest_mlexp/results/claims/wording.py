@@ -17,6 +17,7 @@ from pytest_mlexp.results.selection import describe
 from pytest_mlexp.results.series import Observer, running_test
 from pytest_mlexp.results.verdict import Verdict
 from pytest_mlexp.stats.rounding import snap
+from pytest_mlexp.words import counted
 
 _MOST_ROWS = 40
 
@@ -219,7 +220,7 @@ def _findings(outcome: Outcome, question: Question, wording: Wording) -> list[st
 
 def _left_out(arms: Sequence[Arm]) -> list[str]:
     failed = {unit_of(one) for arm in arms for one in arm.series if one.error is not None}
-    return [f"left out: {len(failed)} failed point{'s' * (len(failed) > 1)}"] if failed else []
+    return [f"left out: {counted(len(failed), 'failed point')}"] if failed else []
 
 
 def _advice(outcome: Outcome, question: Question, wording: Wording) -> list[str]:
