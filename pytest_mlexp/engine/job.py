@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
 
 import sklearn
@@ -85,6 +86,7 @@ class Job(ABC):
     threads: int
     timeout: float | None
     modules: tuple[frozenset[str], ...]  # the project code in each experiment
+    uses_torch: bool
     previous: dict[tuple[int, int], Fold] = field(default_factory=dict)  # to compare with
     checks: dict[tuple[int, int], str] = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=sklearn.get_config)
@@ -115,8 +117,15 @@ class Job(ABC):
 
     def warm_up(self) -> None:
         """Do the slow preparations, which each forked child would otherwise repeat."""
-        with capped(self.threads), self._watch:
+        with self._capped(), self._watch:
             pass
+
+    def _capped(self) -> AbstractContextManager[None]:
+        if (
+            self.uses_torch
+        ):  # were a fit the first to import it, it would be neither capped nor seeded
+            import_module("torch")
+        return capped(self.threads)
 
     @cached_property
     def _watch(self) -> AbstractContextManager[Inputs | None]:
@@ -128,7 +137,7 @@ class Job(ABC):
         If they prove slow, it stops after some of them, so that the board can share the rest.
         """
         with (
-            capped(self.threads),
+            self._capped(),
             globals_restored(),
             sklearn.config_context(**self.config),
             warnings.catch_warnings(record=True) as caught,

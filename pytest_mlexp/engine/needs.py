@@ -140,6 +140,7 @@ def _common(members: Sequence[Experiment], need: Need, settings: Settings) -> di
         "run": settings.run,
         "threads": settings.threads,
         "timeout": need.timeout,
+        "uses_torch": any("package:torch" in m.record.ingredients for m in members),
         "modules": tuple(member.modules | scoring for member in members),
     }
 
