@@ -121,9 +121,8 @@ class Job(ABC):
             pass
 
     def _capped(self) -> AbstractContextManager[None]:
-        if (
-            self.uses_torch
-        ):  # were a fit the first to import it, it would be neither capped nor seeded
+        # Were a fit the first to import it, it would be neither capped nor seeded.
+        if self.uses_torch:
             import_module("torch")
         return capped(self.threads)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 # LightGBM and n_jobs=-1 ask joblib how many cores there are, and joblib reads this.
 _CORES = "LOKY_MAX_CPU_COUNT"
@@ -26,6 +26,8 @@ def capped(threads: int) -> Iterator[None]:
     pools = [(pool, size) for pool, size in sizes if size != threads]
     before = os.environ.get(_CORES)
     os.environ[_CORES] = str(threads)
+    # Only one thread may size OpenBLAS's pool, and the others' requests are silently ignored.
+    OpenBLASController.clear_controlling_thread(force=True)
     try:
         for pool, _ in pools:
             pool.set_num_threads(threads)
@@ -33,6 +35,7 @@ def capped(threads: int) -> Iterator[None]:
     finally:
         for pool, size in pools:
             pool.set_num_threads(size)
+        OpenBLASController.clear_controlling_thread()
         if before is None:
             os.environ.pop(_CORES, None)
         else:

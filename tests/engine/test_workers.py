@@ -13,6 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from pytest_mlexp import Dataset, FoldError, Lab, UsageError
 from tests.engine.oracle import cross_validated, values
@@ -70,6 +71,15 @@ def test_the_folds_are_spread_and_no_worker_outlives_the_call(lab):
     for process in processes:
         with pytest.raises(ProcessLookupError):
             os.kill(process, 0)
+
+
+def test_workers_fit_under_the_thread_cap(lab):
+    def most_threads(*_):
+        return max(pool["num_threads"] for pool in threadpool_info())
+
+    with threadpool_limits(2):
+        results = lab.evaluate(Odd(), WINE, cv=2, metrics={"threads": most_threads})
+    assert values(results) == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -220,3 +220,28 @@ def test_a_helper_hands_back_what_only_the_test_can_fit(project):
     run = project.run("-n2")
 
     assert run.code == 0, run.output
+
+
+def test_a_helper_fits_under_the_thread_cap_after_its_own_test_has(project):
+    project.write(
+        "test_cap.py",
+        """
+        import os, time
+        from threadpoolctl import threadpool_info
+
+        def look(rng, seconds):
+            time.sleep(seconds)
+            return {"threads": max(p["num_threads"] for p in threadpool_info()), "pid": os.getpid()}
+
+        def test_short(mlexp):
+            mlexp.trials(look, repeats=1, seconds=0)
+
+        def test_long(mlexp):
+            results = mlexp.trials(look, repeats=30, seconds=0.2)
+            [threads], [pids] = results.values("threads"), results.values("pid")
+            assert (set(threads), len(set(pids))) == ({1}, 2)
+        """,
+    )
+    run = project.run("-n2", env={"OPENBLAS_NUM_THREADS": "2"})
+
+    assert run.code == 0, run.output
