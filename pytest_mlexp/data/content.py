@@ -18,6 +18,7 @@ from pytest_mlexp.errors import DataError
 
 _PLAIN = frozenset({str, bytes, int, float, complex, bool, type(None)})
 _BLOCK_BYTES = 1 << 22
+_ONE_BLOCK_BYTES = 1 << 26  # a frame that may be copied into one array
 _BLOCK_ITEMS = 1 << 14
 
 
@@ -94,8 +95,13 @@ class _Hasher:
 
     def frame(self, frame: pd.DataFrame) -> None:
         self.sequence("frame", [frame.columns, frame.index, frame.attrs])
-        for _, column in frame.items():
-            self.column(column)
+        dtype, *others = set(frame.dtypes.tolist()) or [None]
+        if isinstance(dtype, np.dtype) and not others and frame.size * 8 <= _ONE_BLOCK_BYTES:
+            for values in frame.to_numpy().T:  # the same bytes, without making a Series of each
+                self.array(values)
+        else:
+            for _, column in frame.items():
+                self.column(column)
 
     def index(self, index: pd.Index) -> None:
         self.sequence("index", list(index.names))

@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from pytest_mlexp import randomness
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.engine import clock, ensembles, metrics, predictions, seeds
+from pytest_mlexp.engine.arrays import ignores_names
 from pytest_mlexp.engine.chains import Chain
 from pytest_mlexp.engine.conditions import Condition
 from pytest_mlexp.engine.estimators import prepare_fit
@@ -59,6 +60,15 @@ class FoldJob(Job):
     @cached_property
     def _templates(self) -> list[list[seeds.Template]]:
         return [chain.templates() for chain in self.chains]
+
+    @cached_property
+    def _takes_arrays(self) -> list[list[bool]]:
+        """By chain and step. Project code could notice that a model has no feature names."""
+        hidden = not self.pause and not any(scorer.needs_model for scorer in self.scorers)
+        return [
+            [hidden and not modules and ignores_names(step) for step in chain.steps]
+            for chain, modules in zip(self.chains, self.modules, strict=True)
+        ]
 
     @cached_property
     def _parts(self) -> tuple[Part, ...]:
@@ -150,6 +160,8 @@ class FoldJob(Job):
                 stage = stage.private()
             else:
                 stages.pop(keys[index], None)
+            if self._takes_arrays[experiment][index]:
+                stage = stage.as_arrays()
             if index + 1 < len(keys):
                 step = self._templates[experiment][index].build(self.seed, repeat, fold)
                 stage = transform(step, stage, train, caught)

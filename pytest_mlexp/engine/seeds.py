@@ -49,8 +49,8 @@ def is_named_step(item: Any) -> bool:
     return isinstance(item, tuple) and len(item) > 1 and isinstance(item[0], str)
 
 
-def _is_flat(estimator: Any) -> bool:
-    """Say whether copying its attributes is all that a deep copy, ten times as slow, would do."""
+def is_flat(estimator: Any) -> bool:
+    """Say whether it is no more than attributes that hold numbers and words."""
     return all(
         vars(kind).keys().isdisjoint(_COPY_HOOKS)
         for kind in type(estimator).__mro__
@@ -65,12 +65,12 @@ class Template:
         self.estimator = estimator
         self.unseeded: list[tuple[Any, str]] = []
         self._frozen: list[Any] = []
-        self._flat = _is_flat(estimator)
+        self._flat = is_flat(estimator)
         self._search(estimator, path, set())
 
     def build(self, root: int, repeat: int, fold: int) -> Any:
         copies: dict[int, Any] = {id(frozen): frozen for frozen in self._frozen}
-        if self._flat:
+        if self._flat:  # ten times as quick
             model = copies[id(self.estimator)] = object.__new__(type(self.estimator))
             vars(model).update(vars(self.estimator))
         else:

@@ -15,6 +15,7 @@ from pytest_mlexp import randomness
 from pytest_mlexp.data.cache import size_in_bytes
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.engine import clock
+from pytest_mlexp.engine.arrays import is_numeric_frame
 from pytest_mlexp.engine.estimators import prepare_fit
 from pytest_mlexp.engine.job import Caught, drain
 from pytest_mlexp.records import Part
@@ -39,6 +40,13 @@ class Stage(NamedTuple):
         return self._replace(
             X=copied(self.X), inputs={part: copied(X) for part, X in self.inputs.items()}
         )
+
+    def as_arrays(self) -> Stage:
+        """Return the stage with the values of its DataFrames, if those are all numbers."""
+        if not all(map(is_numeric_frame, (self.X, *self.inputs.values()))):
+            return self
+        inputs = {part: X.to_numpy() for part, X in self.inputs.items()}
+        return self._replace(X=self.X.to_numpy(), inputs=inputs)
 
 
 def copied(X: Any) -> Any:
