@@ -110,6 +110,8 @@ class Board:
         if peer is None:
             return
         match message:
+            case messages.Store(records, reused):
+                self.journal.add(records, reused)
             case messages.Watch(experiments):
                 self._withdraw(peer)
                 peer.watched = frozenset(experiment.key for experiment in experiments)
@@ -134,8 +136,6 @@ class Board:
                 self._withdraw(peer)
             case messages.Leave(died):
                 self._leave(name, died)
-            case messages.Store(records, reused):
-                self.journal.add(records, reused)
             case messages.Note(text):
                 self.journal.notes.append(text)
             case messages.Call(service, arguments):

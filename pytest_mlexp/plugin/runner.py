@@ -165,10 +165,8 @@ class Runner:
         test.require_looked_at()
         return outcome
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
-    ) -> Generator[None, object, object]:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         if info := call.excinfo:
             error = info.value
             if isinstance(error, AssertionError) and not isinstance(error, Inconclusive):
@@ -177,7 +175,6 @@ class Runner:
                 "fulltrace"
             ):
                 _unlink_our_frames(info.tb)
-        return (yield)
 
     def _current(self) -> RunningTest:
         assert self._test is not None

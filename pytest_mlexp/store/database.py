@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
 from sqlalchemy import Connection, Engine, func, select
@@ -104,6 +104,16 @@ class Database(ABC):
             self.ready = self.ready or self._format(connection) == formats.FORMATS[-1]
             yield connection
 
+    def looking_up(self) -> AbstractContextManager[Connection]:
+        """Read one snapshot, as `reading` does, for the brief look that each test takes."""
+        return self.reading()
+
+    def commit(self, connection: Connection) -> None:
+        connection.exec_driver_sql("COMMIT")
+
+    def close(self) -> None:
+        self.engine.dispose()
+
     @contextmanager
     def writing(self, wait: float = LONG_WAIT, *, commit: bool = True) -> Iterator[Connection]:
         """Write one transaction, giving the database the current format if it lacks it."""
@@ -118,7 +128,7 @@ class Database(ABC):
                     formats.migrate(connection)
             yield connection
             if commit:
-                connection.exec_driver_sql("COMMIT")
+                self.commit(connection)
                 self.ready = True
 
     def validate(self, *, create: bool) -> None:

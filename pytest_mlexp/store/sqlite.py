@@ -3,7 +3,9 @@
 import glob
 import os
 import sqlite3
-from contextlib import closing
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine
@@ -37,6 +39,8 @@ class SQLite(Database):
         )
         super().__init__(engine, str(path))
         self._mode = "rwc" if create else "rw"
+        self._kept: Connection | None = None  # for lookups, which cost less than the pool does
+        self._turn = threading.RLock()
         if os.path.isdir(self.path):
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'results.db'}.")
         if create:
@@ -75,6 +79,30 @@ class SQLite(Database):
 
     def begin_write(self, connection: Connection, wait: float) -> None:
         _begin(connection, "IMMEDIATE", wait)
+
+    @contextmanager
+    def looking_up(self) -> Iterator[Connection]:
+        if not self.ready:
+            with self.reading() as connection:
+                yield connection
+            return
+        with self._turn, self.explaining():
+            connection = self._kept = self._kept or self.engine.connect()
+            try:
+                self.begin_read(connection)
+                yield connection
+            finally:
+                connection.connection.rollback()
+
+    def commit(self, connection: Connection) -> None:
+        with self._turn:  # SQLite would have a lookup poll, and so wait far longer than this takes
+            super().commit(connection)
+
+    def close(self) -> None:
+        if self._kept:
+            self._kept.close()
+            self._kept = None
+        super().close()
 
     def names(self, connection: Connection) -> set[str]:
         sql = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"

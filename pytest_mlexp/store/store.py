@@ -51,7 +51,7 @@ class Store:
             self.database.validate(create=create)
             self.notes += recover(self.database)
         except BaseException:
-            self.database.engine.dispose()
+            self.database.close()
             raise
 
     def __enter__(self) -> Self:
@@ -107,7 +107,7 @@ class Store:
                 self.finish_run("interrupted")
         finally:
             self._release()
-            self.database.engine.dispose()
+            self.database.close()
 
     def _running(self) -> Writer:
         if self._writer is None or self._writer.finished:
@@ -128,7 +128,7 @@ class Store:
         writer = self._writer
         changes = writer.changes(experiments) if writer else []
         folds = []
-        with self.database.reading() as connection:
+        with self.database.looking_up() as connection:
             if self.database.ready:
                 folds = read_folds(connection, experiments, predictions=predictions)
         if writer is None or not changes:
@@ -141,7 +141,7 @@ class Store:
     def predictions(self, experiment: str, splits: Sequence[str]) -> Blobs:
         """Return an experiment's predictions on some splits, written yet or not."""
         changes = self._writer.changes([experiment]) if self._writer else []
-        with self.database.reading() as connection:
+        with self.database.looking_up() as connection:
             blobs = read_predictions(connection, experiment, splits) if self.database.ready else {}
         wanted = set(splits)
         return blobs | {
@@ -153,7 +153,7 @@ class Store:
     def predecessor(self, experiment: ExperimentRecord) -> ExperimentRecord | None:
         """Return the other experiment that an earlier run last used under the same names."""
         before = self._writer.run_id if self._writer else _LAST_RUN_ID
-        with self.database.reading() as connection:
+        with self.database.looking_up() as connection:
             return read_predecessor(connection, experiment, before) if self.database.ready else None
 
     @contextmanager
