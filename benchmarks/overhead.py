@@ -4,6 +4,7 @@ python benchmarks/overhead.py [folds] [tests] [memory]
 """
 
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -114,10 +115,14 @@ def tests():
     for workers, splits in (("-n0", 3), ("-n0", 5), ("-n2", 3), ("-n2", 5)):
         body = SMALL.format(folds=splits)
         small = TRIVIAL + TESTS.format(count=count, fixture="mlexp, ", body=body)
-        bare = cold({"test_it.py": empty}, [*PYTEST, workers])
-        with project({"test_it.py": small}) as folder:
-            first, again = (timed([*PYTEST, "--mlexp", workers], folder)[0] for _ in range(2))
-        first, again = ((seconds - bare) / count * 1000 for seconds in (first, again))
+        with project({"test_bare.py": empty, "test_it.py": small}) as folder:
+            rounds = []
+            for _ in range(3):  # in turns, so that a drift in the machine's speed meets all alike
+                empty_database(folder)
+                files = (["test_bare.py"], ["--mlexp", "test_it.py"], ["--mlexp", "test_it.py"])
+                rounds.append([timed([*PYTEST, workers, *each], folder)[0] for each in files])
+        bare, *ours = map(statistics.median, zip(*rounds, strict=True))
+        first, again = ((seconds - bare) / count * 1000 for seconds in ours)
         print(
             f"{count} tests of {splits} folds, {workers}: pytest alone {bare:.1f} s; we add "
             f"{first:.2f} ms a test, and {again:.2f} ms on a rerun",

@@ -1,6 +1,6 @@
 """Time each workload against the peer, as whole processes on two cores, from an empty database.
 
-python benchmarks/speed.py [WORKLOAD ...] [--uci FOLDER] [--by-hand] [--one-worker]
+python benchmarks/speed.py [WORKLOAD ...] [--uci FOLDER] [--interfaces] [--by-hand] [--one-worker]
 """
 
 import argparse
@@ -19,6 +19,8 @@ from sklearn.datasets import make_classification, make_friedman1
 from pytest_mlexp import Dataset
 
 HERE = Path(__file__).parent
+COLLECT = [*PYTEST, "test_ours.py", "--collect-only"]
+RERUNS = 5
 SIZES = (100, 150, 160, 200, 220, 300, 350, 430, 600, 690, 770, 1000)
 UCI = "labor iris hepatitis sonar glass heart-c ionosphere vote credit-a breast-w diabetes credit-g"
 
@@ -34,6 +36,24 @@ def test_workload(mlexp):
     results = mlexp.evaluate(algorithms, datasets, cv=cv, metrics=metrics)
     if claim:
         assert results[claim[0]].beats(results[claim[1]])
+"""
+MARKED = """
+import pytest
+import workloads
+from pytest_mlexp import Dataset
+
+WORKLOAD = workloads.{name}()
+DATASETS = [Dataset(X, y, name=name) for name, (X, y) in workloads.load().items()]
+
+@pytest.mark.mlexp(algorithms=WORKLOAD.algorithms, datasets=DATASETS)
+def test_workload(mlexp, algorithm, dataset):
+    mlexp.evaluate(algorithm, dataset, cv=WORKLOAD.cv, metrics=WORKLOAD.metrics)
+"""
+SCRIPT = """
+from pytest_mlexp import Lab
+from test_ours import test_workload
+
+test_workload(Lab(workers=2))
 """
 BY_HAND = """
 import workloads
@@ -84,6 +104,11 @@ def documents(rows, seed):
     return [" ".join(f"w{word}" for word in row) for row in words], y
 
 
+def genes(seed):
+    X, y = make_classification(200, 5000, n_informative=30, random_state=seed)
+    return pd.DataFrame(X).add_prefix("gene"), y
+
+
 DATA = {
     "pipelines": mixed,
     "boosting": numeric,
@@ -94,6 +119,8 @@ DATA = {
         f"hills{seed}": make_friedman1(20_000, 20, noise=1, random_state=seed) for seed in range(14)
     },
     "holdouts": lambda _: {f"table{seed}": table(300, seed) for seed in range(2000)},
+    "wide": lambda _: {f"genes{seed}": genes(seed) for seed in range(3)},
+    "leave_one_out": lambda _: {f"table{seed}": table(1000, seed) for seed in range(6)},
     "tall": lambda _: {
         f"hills{seed}": make_friedman1(500_000, 30, noise=1, random_state=seed) for seed in range(4)
     },
@@ -113,44 +140,55 @@ def check_scores(folder, *, complete=True):
 
 def measure(name, options):
     files = {file: (HERE / file).read_text() for file in ("workloads.py", "peer.py")}
-    files |= {"test_ours.py": OURS.format(name=name), "test_by_hand.py": BY_HAND.format(name=name)}
+    sources = {"test_ours": OURS, "test_marked": MARKED, "script": SCRIPT, "test_by_hand": BY_HAND}
+    files |= {f"{file}.py": text.format(name=name) for file, text in sources.items()}
     with project(files) as folder:
         (folder / "data.pickle").write_bytes(pickle.dumps(DATA[name](options.uci)))
 
-        def ours(*arguments, repeats=1):
-            command = [*PYTEST, "test_ours.py", *arguments]
-            return min(timed(command, folder)[0] for _ in range(repeats))
-
-        collect = ours("--collect-only", repeats=3)
-        peer = timed([sys.executable, "peer.py", name], folder)[0]
-        cold = ours("--mlexp", "-n2")
-        check_scores(folder)
-        alone, spread = ours("--mlexp", repeats=3), ours("--mlexp", "-n2", repeats=2)
-        print(f"{name}: peer {peer:.1f} s, ours {cold:.1f} s: {peer / cold:.2f}x; the scores agree")
-        print(
-            f"  unchanged rerun: {alone:.2f} s, {alone / collect:.2f}x --collect-only "
-            f"({collect:.2f} s); with -n2, {spread:.2f} s, {spread / collect:.2f}x"
-        )
-        if name == "boosting":
+        def cold(what, *command, complete=True):
             empty_database(folder)
-            early = ours("--mlexp", "-n2", "--mlexp-stop-early")
-            check_scores(folder, complete=False)
-            again = ours("--mlexp", "--mlexp-stop-early", repeats=3)
-            print(f"  stop early: {early:.1f} s: {peer / early:.2f}x; rerun {again / collect:.2f}x")
+            seconds = timed(command, folder)[0]
+            check_scores(folder, complete=complete)
+            print(f"  {what}: {seconds:.1f} s: {peer / seconds:.2f}x; the scores agree", flush=True)
+            return seconds
+
+        ours = [*PYTEST, "test_ours.py", "--mlexp"]
+        timed(COLLECT, folder)  # compiles the files, and reads the libraries from the disk
+        peer = timed([sys.executable, "peer.py", name], folder)[0]
+        print(f"{name}: the peer takes {peer:.1f} s")
+        two = cold("pytest -n2", *ours, "-n2")
+        reruns(folder, ours)
+        if options.interfaces:
+            cold("the marker, -n2", *PYTEST, "test_marked.py", "--mlexp", "-n2")
+            cold("Lab(workers=2)", sys.executable, "script.py")
+        if options.one_worker:
+            one = cold("pytest -n1", *ours, "-n1")
+            print(f"    two workers are {one / two:.2f}x as fast")
+        if name == "boosting":
+            cold("stopping early", *ours, "-n2", "--mlexp-stop-early", complete=False)
+            reruns(folder, [*ours, "--mlexp-stop-early"])
             if options.by_hand:
                 hand = timed([*PYTEST, "test_by_hand.py", "-n2"], folder)[0]
-                print(f"  a hand-written test under -n2: {hand:.1f} s: {hand / cold:.2f}x")
-        if options.one_worker:
-            empty_database(folder)
-            one = ours("--mlexp", "-n1")
-            print(f"  on one worker: {one:.1f} s, so two are {one / cold:.2f}x as fast")
-        sys.stdout.flush()
+                print(f"  a hand-written test under -n2: {hand:.1f} s: {hand / two:.2f}x ours")
+
+
+def reruns(folder, command):
+    """Take turns, so that a drift in the machine's speed meets all three alike."""
+    commands = [COLLECT, command, [*command, "-n2"]]
+    rounds = [[timed(each, folder)[0] for each in commands] for _ in range(RERUNS)]
+    collect, alone, spread = np.median(rounds, axis=0)
+    print(
+        f"    an unchanged rerun takes {alone / collect:.2f}x --collect-only ({collect:.2f} s), "
+        f"and {spread / collect:.2f}x with -n2",
+        flush=True,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=", ".join(DATA))
     parser.add_argument("--uci", type=Path, help="take the 12 tables from these ARFF files")
+    parser.add_argument("--interfaces", action="store_true", help="also time the marker and a Lab")
     parser.add_argument("--by-hand", action="store_true", help="also time a plain pytest test")
     parser.add_argument("--one-worker", action="store_true", help="also time it with -n1")
     options = parser.parse_args()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sklearn.model_selection import (
     KFold,
+    LeaveOneOut,
     RepeatedKFold,
     RepeatedStratifiedKFold,
     StratifiedKFold,
@@ -117,6 +118,20 @@ def holdouts():
 
     algorithms = {"logistic": LogisticRegression(), "tree": DecisionTreeClassifier(random_state=0)}
     return Workload(algorithms, StratifiedShuffleSplit(1, test_size=0.3, random_state=0))
+
+
+def wide():
+    from sklearn.linear_model import RidgeClassifier
+    from sklearn.neighbors import NearestCentroid
+
+    return Workload({"ridge": RidgeClassifier(), "centroid": NearestCentroid()}, repeated(3))
+
+
+def leave_one_out():
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.naive_bayes import GaussianNB
+
+    return Workload({"bayes": GaussianNB(), "lda": LinearDiscriminantAnalysis()}, LeaveOneOut())
 
 
 def tall():
