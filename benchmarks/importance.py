@@ -1,4 +1,4 @@
-"""Measure `importance` on sweeps of functions whose shares of the variance are known.
+"""Measure `importance` and `improves` on sweeps of functions whose effects are known.
 
 python benchmarks/importance.py
 """
@@ -52,6 +52,18 @@ def study(function, points):
         )
 
 
+def trends(points, sweeps=1000):
+    passes = {"idle": 0, "b": 0}
+    for seed in range(sweeps):
+        results = sweep(bilinear, points, seed)
+        for name in passes:
+            passes[name] += results.improves(along=name).status == "holds"
+    idle, real = (count / sweeps for count in passes.values())
+    print(f"improves, {points} points: passes {idle:.1%} along idle, and {real:.1%} along b")
+
+
 if __name__ == "__main__":
+    for points in (30, 60):
+        trends(points)
     for function, points in ((bilinear, 30), (bilinear, 60), (bilinear, 300), (ishigami, 300)):
         study(function, points)
