@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ def _class_balance(codes: NDArray[np.intp]) -> dict[str, float]:
 
 def _describe_features(X: Any, y: NDArray[Any] | None, task: str) -> dict[str, float]:
     n_rows, n_features = X.shape
-    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _MAX_ROWS), replace=False)
+    rows = _sampled_rows(n_rows)
     sample = take_rows(X, rows)
     numeric = numeric_columns(sample)
     dtypes = X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype]
@@ -83,10 +84,14 @@ def _describe_features(X: Any, y: NDArray[Any] | None, task: str) -> dict[str, f
     if (count := numbers.shape[1]) > 1:
         off_diagonal = np.abs(numbers.T @ numbers).sum() / len(rows) - count
         found["mean_correlation"] = min(max(off_diagonal / (count * (count - 1)), 0.0), 1.0)
-    features = np.hstack([numbers, indicators])
-    if y is not None and features.size:
-        found |= _relate_to_target(features, y[rows], classify=task == "classification")
+    if y is not None and numbers.size + indicators.size:
+        found |= _relate_to_target(numbers, indicators, y[rows], task == "classification")
     return found
+
+
+@lru_cache(maxsize=256)
+def _sampled_rows(n_rows: int) -> NDArray[np.intp]:
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, _MAX_ROWS), replace=False)
 
 
 def _missing_share(X: Any) -> float:
@@ -123,14 +128,20 @@ def _standardise(matrix: Matrix) -> Matrix:
     else:
         matrix = np.where(known, matrix - np.where(known, matrix, np.inf).min(axis=0), 0)
         centred = np.where(known, matrix - matrix.sum(axis=0) / known.sum(axis=0), 0)
-    scale = np.sqrt((centred**2).mean(axis=0))
+    scale = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred))
     varies = np.isfinite(scale) & (scale > 0)
-    return centred[:, varies] / scale[varies]
+    return centred / scale if varies.all() else centred[:, varies] / scale[varies]
 
 
-def _relate_to_target(features: Matrix, y: NDArray[Any], *, classify: bool) -> dict[str, float]:
+def _relate_to_target(
+    numbers: Matrix, indicators: Matrix, y: NDArray[Any], classify: bool
+) -> dict[str, float]:
     targets = _indicators(y, _MAX_CLASSES) if classify else _standardise(as_floats(y)[:, None])
-    correlations = _standardise(features).T @ _standardise(targets) / len(y)
+    features = standard = numbers
+    if indicators.size:
+        features = np.hstack([numbers, indicators])
+        standard = np.hstack([numbers, _standardise(indicators)])
+    correlations = standard.T @ _standardise(targets) / len(y)
     if not correlations.size:
         return {}
     strongest = min(np.abs(correlations).max(), 1.0)

@@ -36,10 +36,10 @@ def _stump(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:
     """Take the split with the least squared error, which for classes is Gini impurity."""
     ranks = np.arange(_THRESHOLDS) * len(train) // _THRESHOLDS
     thresholds = np.sort(train, axis=0)[ranks]
-    left = (train[:, None, :] <= thresholds).reshape(len(train), -1)
-    sizes = left.sum(axis=0)
+    left = (np.tile(train, _THRESHOLDS) <= thresholds.ravel()).astype(float)
+    sizes = np.ones(len(train)) @ left
     mean = targets.mean(axis=0)
-    sums = (targets - mean).T @ left.astype(float)
+    sums = (targets - mean).T @ left
     right_sizes = np.maximum(len(train) - sizes, 1)
     best = int(((sums**2).sum(axis=0) * (1 / sizes + 1 / right_sizes)).argmax())
     goes_left = test[:, best % train.shape[1], None] <= thresholds.flat[best]
@@ -47,9 +47,10 @@ def _stump(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:
 
 
 def _nearest(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:
-    distances = (train**2).sum(axis=1) - 2 * test @ train.T
+    distances = (-2 * test) @ train.T
+    distances += (train**2).sum(axis=1)
     # Rounded, so that ties do not depend on the last bit of a matrix product.
-    return targets[distances.round(8).argmin(axis=1)]
+    return targets[distances.round(8, out=distances).argmin(axis=1)]
 
 
 def _ridge(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,12 @@ def find_origin(X: Any, y: NDArray[Any]) -> str:
 
 
 def _combine(columns: Any) -> Hashes:
-    weights = hash_array(np.arange(1, len(columns) + 1)) | np.uint64(1)
-    return hash_array(weights @ np.asarray(columns))
+    return hash_array(_weights(len(columns)) @ np.asarray(columns))
+
+
+@cache
+def _weights(count: int) -> Hashes:
+    return hash_array(np.arange(1, count + 1)) | np.uint64(1)
 
 
 def _hash_target(y: NDArray[Any]) -> Hashes:
@@ -76,11 +81,13 @@ def _hash_features(X: Any, n_rows: int) -> Hashes:
 def _ranks(values: NDArray[np.float64]) -> Hashes:
     """Rank along the last axis. Equal values share a rank, and so do missing ones."""
     order = values.argsort()
-    ordered = np.take_along_axis(values, order, -1)
+    if values.ndim > 1:  # as positions in the flat array, which are quicker to follow
+        order += np.arange(len(values))[:, None] * values.shape[1]
+    ordered = values.take(order)
     rises = np.zeros(values.shape, dtype=np.uint64)
     rises[..., 1:] = (ordered[..., 1:] != ordered[..., :-1]) & ~np.isnan(ordered[..., :-1])
     ranks = np.empty_like(rises)
-    np.put_along_axis(ranks, order, rises.cumsum(axis=-1), -1)
+    ranks.ravel()[order] = rises.cumsum(axis=-1)
     return ranks
 
 

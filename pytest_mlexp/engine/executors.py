@@ -84,44 +84,46 @@ def delegate(
             portable = portable - declined
 
 
+class _Courier:
+    """Delivers a batch's outcomes. The last of them travel with its release."""
+
+    def __init__(self, link: Link, batch: Batch) -> None:
+        self.outcomes: list[Outcome] = []
+        self._link = link
+        self._batch = batch
+
+    @property
+    def has_all(self) -> bool:
+        return len(self.outcomes) == sum(len(task.experiments) for task in self._batch.tasks)
+
+    def __call__(self, outcomes: list[Outcome]) -> None:
+        self.outcomes += outcomes
+        send = self._link.hold if self.has_all else self._link.send
+        send(Deliver(self._batch.number, outcomes))
+
+
 def fit_own(link: Link, job: Job, batch: Batch, listener: Listener) -> bool:
     """Fit a batch of one's own, and say whether every fold of it has an outcome."""
-    delivered: list[Outcome] = []
-    folds = sum(len(task.experiments) for task in batch.tasks)
-
-    def deliver(outcomes: list[Outcome]) -> None:
-        delivered.extend(outcomes)
-        (link.hold if len(delivered) == folds else link.send)(Deliver(batch.number, outcomes))
-
-    started, error = time.perf_counter(), None
+    deliver, started, error = _Courier(link, batch), time.perf_counter(), None
     try:
         _fit(job, batch, deliver)
     except FitFailed as failed:
         deliver([failed.failure()])
         error = failed.__cause__
     link.hold(Release(batch.number, time.perf_counter() - started))
-    listener(delivered, error)
-    return len(delivered) == folds
+    listener(deliver.outcomes, error)
+    return deliver.has_all
 
 
-def fit_parcels(link: Link, parcels: Parcels, batch: Batch) -> None:
-    """Fit another test's batch, from the parcels that it shelved."""
+def fit_for_another(link: Link, parcels: Parcels, batch: Batch) -> None:
+    """Fit another test's batch. If that cannot be done here, its poster gets the job back."""
     try:
         job = parcels.receive(batch.parcels)
     except Exception:  # unpickling runs code that this process may lack
         job = None
-    fit_for_another(link.send, job, batch)
-
-
-def fit_for_another(
-    send: Callable[[Any], None], job: Job | None, batch: Batch, *, relayed: bool = False
-) -> None:
-    """Fit a batch and tell the board. If that cannot be done here, its poster gets the job back."""
     started = time.perf_counter()
-    accepted = job is not None and fit_remote(
-        job, batch, lambda done: send(Deliver(batch.number, done, relayed))
-    )
-    send(Release(batch.number, time.perf_counter() - started, declined=not accepted))
+    accepted = job is not None and fit_remote(job, batch, _Courier(link, batch))
+    link.hold(Release(batch.number, time.perf_counter() - started, declined=not accepted))
 
 
 def fit_remote(job: Job, batch: Batch, deliver: Callable[[list[Outcome]], None]) -> bool:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from pytest_mlexp.engine.children import Child, require_fork
-from pytest_mlexp.engine.executors import BoardExecutor, Listener, delegate, fit_for_another
+from pytest_mlexp.engine.executors import BoardExecutor, Listener, delegate, fit_remote
 from pytest_mlexp.engine.job import Job
-from pytest_mlexp.engine.messages import Batch, Link, Release
+from pytest_mlexp.engine.messages import Batch, Deliver, Link, Release
 
 
 class ForkExecutor(BoardExecutor):
@@ -82,5 +83,13 @@ class _Forks:
 
     def _serve(self, connection: Connection) -> None:
         while True:
-            batch = connection.recv()
-            fit_for_another(connection.send, self._jobs[batch.job], batch, relayed=True)
+            self._fit(connection.recv(), connection.send)
+
+    def _fit(self, batch: Batch, send: Callable[[Any], None]) -> None:
+        started = time.perf_counter()
+        accepted = fit_remote(
+            self._jobs[batch.job],
+            batch,
+            lambda done: send(Deliver(batch.number, done, relayed=True)),
+        )
+        send(Release(batch.number, time.perf_counter() - started, declined=not accepted))

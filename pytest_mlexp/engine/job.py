@@ -166,10 +166,15 @@ class Job(ABC):
         for fit in finished:
             by_experiment[fit.experiment].append(fit)
         finished.clear()
-        for experiment, fits in by_experiment.items():
-            self._score_or_blame(fits)
-            text = inputs.text() if inputs and self.modules[experiment] else ""
-            deliver([self._outcome(fit, text) for fit in fits])
+        outcomes: list[Outcome] = []
+        try:
+            for experiment, fits in by_experiment.items():
+                self._score_or_blame(fits)
+                text = inputs.text() if inputs and self.modules[experiment] else ""
+                outcomes += [self._outcome(fit, text) for fit in fits]
+        finally:
+            if outcomes:
+                deliver(outcomes)
 
     def _blaming(self, experiment: int, split: int) -> _Blame:
         return _Blame(self.experiments[experiment], self.splits[split])

@@ -15,10 +15,12 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
+from pytest_mlexp.data.table import Table
 from pytest_mlexp.engine.fitting import FoldJob
 from pytest_mlexp.engine.job import Job
 from pytest_mlexp.engine.messages import Call, Link
 from pytest_mlexp.engine.problem import Problem
+from pytest_mlexp.engine.splits import Splits
 from pytest_mlexp.fingerprint import fingerprint
 
 MAPPED_BYTES = 4 * 2**20
@@ -127,7 +129,9 @@ class Parcels:
 def _write(part: Any, file: BinaryIO) -> None:
     """Write a pickle whose arrays lie outside it, where they can be used without a copy."""
     buffers: list[pickle.PickleBuffer] = []
-    body = cloudpickle.dumps(part, protocol=5, buffer_callback=buffers.append)
+    # Data holds no project code, and needs none of cloudpickle's slower care.
+    pickler = pickle if isinstance(part, Table | Splits) else cloudpickle
+    body = pickler.dumps(part, protocol=5, buffer_callback=buffers.append)
     for block in (memoryview(body), *(buffer.raw() for buffer in buffers)):
         file.write(struct.pack("<Q", block.nbytes).ljust(_ALIGNMENT, b"\0"))
         file.write(block)

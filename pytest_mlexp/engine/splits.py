@@ -37,7 +37,7 @@ class Splits:
 
     def indices(self, position: int) -> Pair:
         train, test = self._pairs[position]
-        return (_others(test, self.design.rows) if train is None else train), test
+        return (_outside(test, self.design.rows).nonzero()[0] if train is None else train), test
 
 
 def check_cv(cv: Any) -> Any:
@@ -129,8 +129,9 @@ def _fix(pairs: Iterable[Any], problem: Problem) -> Splits:
     ordered, leaks = True, False
     for given_train, given_test in pairs:
         train, test = _as_indices(given_train, rows), _as_indices(given_test, rows)
-        complement = np.array_equal(train, _others(test, rows))
-        if not complement and np.isin(test, train).any():
+        outside = _outside(test, rows)
+        complement = np.array_equal(train, outside.nonzero()[0])
+        if not complement and not outside[train].all():
             raise ValueError(f"split {len(kept)} has rows in both its training and its test part.")
         ordered = ordered and bool(train.max() < test.min())
         if problem.group_codes is not None and not leaks:
@@ -201,7 +202,7 @@ def _as_indices(given: Any, rows: int) -> Indices:
     return np.array(indices, dtype=np.intp)
 
 
-def _others(test: Indices, rows: int) -> Indices:
+def _outside(test: Indices, rows: int) -> NDArray[np.bool_]:
     outside = np.ones(rows, dtype=bool)
     outside[test] = False
-    return outside.nonzero()[0]
+    return outside

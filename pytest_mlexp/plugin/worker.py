@@ -122,12 +122,12 @@ class Worker:
     @cached_property
     def _fit(self) -> Callable[[Batch], None]:
         with startup.lasting_imports():
-            from pytest_mlexp.engine.executors import fit_parcels
+            from pytest_mlexp.engine.executors import fit_for_another
             from pytest_mlexp.fingerprint import set_root
 
         assert self.parcels is not None
         set_root(self._config.rootpath)
-        return partial(fit_parcels, self.link, self.parcels)
+        return partial(fit_for_another, self.link, self.parcels)
 
     def _help(self) -> None:
         try:
