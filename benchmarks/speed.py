@@ -1,6 +1,7 @@
 """Time each workload against the peer, as whole processes on two cores, from an empty database.
 
-python benchmarks/speed.py [WORKLOAD ...] [--uci FOLDER] [--interfaces] [--by-hand] [--one-worker]
+python benchmarks/speed.py [WORKLOAD ...] [--rounds N] [--uci FOLDER]
+                           [--interfaces] [--by-hand] [--one-worker]
 """
 
 import argparse
@@ -21,6 +22,7 @@ from pytest_mlexp import Dataset
 HERE = Path(__file__).parent
 COLLECT = [*PYTEST, "test_ours.py", "--collect-only"]
 RERUNS = 5
+PEER, TWO, EARLY, HAND = "the peer", "pytest -n2", "stopping early", "a hand-written test, -n2"
 SIZES = (100, 150, 160, 200, 220, 300, 350, 430, 600, 690, 770, 1000)
 UCI = "labor iris hepatitis sonar glass heart-c ionosphere vote credit-a breast-w diabetes credit-g"
 
@@ -145,31 +147,40 @@ def measure(name, options):
     with project(files) as folder:
         (folder / "data.pickle").write_bytes(pickle.dumps(DATA[name](options.uci)))
 
-        def cold(what, *command, complete=True):
-            empty_database(folder)
-            seconds = timed(command, folder)[0]
-            check_scores(folder, complete=complete)
-            print(f"  {what}: {seconds:.1f} s: {peer / seconds:.2f}x; the scores agree", flush=True)
-            return seconds
-
         ours = [*PYTEST, "test_ours.py", "--mlexp"]
-        timed(COLLECT, folder)  # compiles the files, and reads the libraries from the disk
-        peer = timed([sys.executable, "peer.py", name], folder)[0]
-        print(f"{name}: the peer takes {peer:.1f} s")
-        two = cold("pytest -n2", *ours, "-n2")
-        reruns(folder, ours)
+        commands = {PEER: [sys.executable, "peer.py", name], TWO: [*ours, "-n2"]}
         if options.interfaces:
-            cold("the marker, -n2", *PYTEST, "test_marked.py", "--mlexp", "-n2")
-            cold("Lab(workers=2)", sys.executable, "script.py")
+            commands["the marker, -n2"] = [*PYTEST, "test_marked.py", "--mlexp", "-n2"]
+            commands["Lab(workers=2)"] = [sys.executable, "script.py"]
         if options.one_worker:
-            one = cold("pytest -n1", *ours, "-n1")
-            print(f"    two workers are {one / two:.2f}x as fast")
+            commands["pytest -n1"] = [*ours, "-n1"]
         if name == "boosting":
-            cold("stopping early", *ours, "-n2", "--mlexp-stop-early", complete=False)
-            reruns(folder, [*ours, "--mlexp-stop-early"])
+            commands[EARLY] = [*ours, "-n2", "--mlexp-stop-early"]
             if options.by_hand:
-                hand = timed([*PYTEST, "test_by_hand.py", "-n2"], folder)[0]
-                print(f"  a hand-written test under -n2: {hand:.1f} s: {hand / two:.2f}x ours")
+                commands[HAND] = [*PYTEST, "test_by_hand.py", "-n2"]
+
+        print(name, flush=True)
+        timed(COLLECT, folder)  # compiles the files, and reads the libraries from the disk
+        seconds, again = defaultdict(list), {}
+        for _ in range(options.rounds):  # in turns, like the reruns
+            for what, command in commands.items():
+                empty_database(folder)
+                seconds[what].append(timed(command, folder)[0])
+                if what not in (PEER, HAND):
+                    check_scores(folder, complete=what != EARLY)
+                if what in (TWO, EARLY) and what not in again:
+                    again[what] = reruns(folder, [word for word in command if word != "-n2"])
+
+    peer, two = np.median(seconds[PEER]), np.median(seconds[TWO])
+    for what, times in seconds.items():
+        median = np.median(times)
+        print(
+            f"  {what}: {median:.1f} s ({min(times):.1f} to {max(times):.1f}); the peer takes "
+            f"{peer / median:.2f}x that, and it takes {median / two:.2f}x {TWO}"
+        )
+        if what in again:
+            print(f"    {again[what]}")
+    print("  the scores agree", flush=True)
 
 
 def reruns(folder, command):
@@ -177,10 +188,9 @@ def reruns(folder, command):
     commands = [COLLECT, command, [*command, "-n2"]]
     rounds = [[timed(each, folder)[0] for each in commands] for _ in range(RERUNS)]
     collect, alone, spread = np.median(rounds, axis=0)
-    print(
-        f"    an unchanged rerun takes {alone / collect:.2f}x --collect-only ({collect:.2f} s), "
-        f"and {spread / collect:.2f}x with -n2",
-        flush=True,
+    return (
+        f"an unchanged rerun takes {alone / collect:.2f}x --collect-only ({collect:.2f} s), "
+        f"and {spread / collect:.2f}x with -n2"
     )
 
 
@@ -191,6 +201,7 @@ def main():
     parser.add_argument("--interfaces", action="store_true", help="also time the marker and a Lab")
     parser.add_argument("--by-hand", action="store_true", help="also time a plain pytest test")
     parser.add_argument("--one-worker", action="store_true", help="also time it with -n1")
+    parser.add_argument("--rounds", type=int, default=1, help="give medians of this many runs")
     options = parser.parse_args()
     introduce()
     for name in options.workloads or DATA:
