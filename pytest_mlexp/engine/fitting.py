@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from pytest_mlexp import randomness
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.engine import clock, ensembles, metrics, predictions, seeds
+from pytest_mlexp.engine.answers import answering_once
 from pytest_mlexp.engine.arrays import ignores_names
 from pytest_mlexp.engine.chains import Chain
 from pytest_mlexp.engine.conditions import Condition
@@ -207,7 +208,7 @@ class FoldJob(Job):
         for part, X in stage.inputs.items():
             methods = self._offered(model, part, fit.kinds)
             rows, latest, several = len(fit.truth[part].y), [X], len(methods) > 1
-            with predictions.answering_once(model, latest) if several else _AS_IT_IS:
+            with answering_once(model, latest) if several else _AS_IT_IS:
                 for method, required in methods.items():
                     started = clock.wall()
                     if several or self.chains[fit.experiment].size:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -21,9 +20,6 @@ Arrays = dict[str, NDArray[Any]]
 KINDS = ("predict", "predict_proba", "decision_function")
 HARD_VOTES = "hard_votes"
 RTOL, ATOL = 1e-7, 1e-10
-
-# Methods through which scikit-learn's models reach their other predictions.
-_SHARED_METHODS = ("decision_function", "predict_proba", "kneighbors")
 
 
 def kind_of(part: Part, method: str) -> str:
@@ -102,44 +98,6 @@ def _align(values: NDArray[Any], known: Any, method: str, problem: Problem) -> N
     aligned = np.full((len(values), len(problem.classes)), absent, dtype=values.dtype)
     aligned[:, problem.encode(known)] = values
     return aligned
-
-
-@contextmanager
-def answering_once(model: Any, latest: list[Any]) -> Iterator[None]:
-    """Let the kinds of prediction share their work: `predict` often calls `predict_proba`.
-
-    `latest` holds the copy of the rows that is being predicted from.
-    """
-    ours = (
-        type(model).__module__.startswith("sklearn.") and type(model).__name__ != "FrozenEstimator"
-    )
-    names = [name for name in _SHARED_METHODS if ours and hasattr(model, name)]
-    for name in names:
-        vars(model)[name] = _remembering(getattr(model, name), latest)
-    try:
-        yield
-    finally:
-        for name in names:
-            del vars(model)[name]
-
-
-def _remembering(method: Callable[..., Any], latest: list[Any]) -> Callable[..., Any]:
-    answers: dict[str, Any] = {}
-
-    def call(rows: Any, *args: Any, **options: Any) -> Any:
-        if rows is not latest[0]:
-            return method(rows, *args, **options)
-        question = repr((args, options))
-        if question not in answers:
-            answers[question] = method(rows, *args, **options)
-        answer = answers[question]  # callers write into what they get
-        return (
-            type(answer)(map(np.copy, answer))
-            if isinstance(answer, tuple | list)
-            else answer.copy()
-        )
-
-    return call
 
 
 def encode(arrays: Mapping[str, NDArray[Any]]) -> bytes:

@@ -1,0 +1,101 @@
+"""Kinds of prediction that share their work equal those that scikit-learn gives one by one."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC, NuSVC
+
+from pytest_mlexp import Dataset
+from pytest_mlexp.engine.answers import answering_once
+from pytest_mlexp.engine.predictions import KINDS
+
+
+def grid(seed, classes):
+    """Rows repeat with other labels, so that margins of zero and tied votes are common."""
+    rng = np.random.default_rng(seed)
+    return rng.integers(3, size=(60, 2)).astype(float), rng.permutation(60) % classes
+
+
+def assert_same_answers(model, X):
+    expected = {kind: getattr(model, kind)(X) for kind in KINDS if hasattr(model, kind)}
+    before, latest = set(vars(model)), [X]
+    with answering_once(model, latest):
+        for kind, values in expected.items():
+            latest[0] = X.copy()
+            np.testing.assert_array_equal(getattr(model, kind)(latest[0]), values)
+    assert set(vars(model)) == before
+
+
+@pytest.mark.parametrize("classes", [2, 3, 5])
+@pytest.mark.parametrize(
+    ("model", "costly"),
+    [
+        (SVC(), "_dense_decision_function"),
+        (GaussianNB(), "_joint_log_likelihood"),
+        (MultinomialNB(), "_joint_log_likelihood"),
+        (QuadraticDiscriminantAnalysis(), "_decision_function"),
+        (HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=3), "_raw_predict"),
+        (KNeighborsClassifier(algorithm="kd_tree"), "kneighbors"),
+    ],
+)
+def test_the_costly_part_runs_once_a_fold(lab, monkeypatch, model, costly, classes):
+    X, y = grid(0, classes)
+    train, test = np.arange(45), np.arange(45, 60)
+    assert_same_answers(model.fit(X[train], y[train]), X[test])
+    expected, calls, original = model.predict(X[test]), [], getattr(type(model), costly)
+
+    def counted(self, rows, *args, **options):
+        calls.append(len(rows))
+        return original(self, rows, *args, **options)
+
+    monkeypatch.setattr(type(model), costly, counted)
+    monkeypatch.setattr(SVC, "_dense_predict", None)
+    results = lab.evaluate(model, Dataset(X, y, name="grid"), cv=[(train, test)])
+
+    np.testing.assert_array_equal(results.predictions().prediction, expected)
+    assert calls.count(len(test)) == 1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize(
+    "svm",
+    [
+        SVC(),
+        SVC(kernel="linear"),
+        SVC(kernel="linear", decision_function_shape="ovo", class_weight="balanced"),
+        SVC(break_ties=True),
+    ],
+)
+def test_an_svm_votes_as_libsvm_does(svm, form):
+    for seed in range(24):
+        X, y = grid(seed, 2 + seed % 4)
+        assert_same_answers(svm.fit(form(X), np.array(list("edcba"))[y]), form(X))
+
+
+def test_a_nu_svm_votes_as_libsvm_does():
+    X, y = np.random.default_rng(0).random((200, 2)), np.arange(200) % 5
+    assert_same_answers(NuSVC().fit(X[:100], y[:100]), X)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_margin_of_zero_goes_to_the_same_class(classes):
+    svm = SVC(kernel="linear", decision_function_shape="ovo")
+    svm.fit([[-1], [1], [9]][:classes], range(classes))
+
+    assert svm.decision_function([[0]]).flat[0] == 0
+    assert_same_answers(svm, np.zeros((1, 1)))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("weightless", [0, 1, 2])
+def test_an_svm_with_a_weightless_class_predicts_the_same(weightless):
+    X, y = grid(0, 3)
+    svm = SVC().fit(X, y, sample_weight=(y != weightless).astype(float))
+    expected = svm.predict(X)
+
+    with answering_once(svm, [X]):
+        np.testing.assert_array_equal(svm.predict(X), expected)
