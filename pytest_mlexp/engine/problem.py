@@ -83,7 +83,7 @@ class Problem:
         table = self.table
         return Rows(
             X=take_rows(table.X, indices) if features else None,
-            y=self.y[indices],
+            y=take_rows(self.y, indices),
             positions=indices,
             groups=None if table.groups is None else table.groups[indices],
             sample_weight=None if table.sample_weight is None else table.sample_weight[indices],

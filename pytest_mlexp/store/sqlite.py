@@ -72,6 +72,8 @@ class SQLite(Database):
         )
         # A spill would lock readers out, or be held up by them, long before the commit.
         connection.execute("PRAGMA cache_spill = OFF")
+        # For a new file. Large predictions are written in half the time that 4 kB pages take.
+        connection.execute("PRAGMA page_size = 16384")
         return connection
 
     def begin_read(self, connection: Connection) -> None:

@@ -47,7 +47,8 @@ def truncated(path):
 def overwritten(path):
     sound(path)
     content = path.read_bytes()
-    path.write_bytes(content[:40_960] + b"\xff" * 8192 + content[49_152:])
+    page = int.from_bytes(content[16:18])  # the header gives the page size
+    path.write_bytes(content[: 10 * page] + b"\xff" * 2 * page + content[12 * page :])
 
 
 def gutted(path):
