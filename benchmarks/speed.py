@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import PYTEST, empty_database, introduce, project, timed
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.datasets import make_classification, make_friedman1, make_regression
 
 from pytest_mlexp import Dataset
 
@@ -111,6 +111,14 @@ def genes(seed):
     return pd.DataFrame(X).add_prefix("gene"), y
 
 
+def hundred_classes(_):
+    options = {"n_informative": 20, "n_classes": 100, "n_clusters_per_class": 1}
+    return {
+        f"table{seed}": make_classification(30_000, 30, random_state=seed, **options)
+        for seed in range(8)
+    }
+
+
 DATA = {
     "pipelines": mixed,
     "boosting": numeric,
@@ -126,6 +134,13 @@ DATA = {
     "tall": lambda _: {
         f"hills{seed}": make_friedman1(500_000, 30, noise=1, random_state=seed) for seed in range(4)
     },
+    "classes": hundred_classes,
+    "probabilities": hundred_classes,
+    "targets": lambda _: {
+        f"plane{seed}": make_regression(20_000, 100, n_targets=50, noise=30, random_state=seed)
+        for seed in range(4)
+    },
+    "copying": lambda _: {f"table{seed}": table(200, seed, 20) for seed in range(2)},
 }
 
 

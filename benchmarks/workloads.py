@@ -4,9 +4,12 @@ Each workload imports only what it needs, as a user's file would.
 """
 
 import pickle
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import (
     KFold,
     LeaveOneOut,
@@ -140,3 +143,44 @@ def tall():
     return Workload(
         {"ridge": Ridge()}, RepeatedKFold(n_splits=10, n_repeats=4, random_state=0), ["r2"]
     )
+
+
+def classes():
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.naive_bayes import GaussianNB
+
+    algorithms = {"bayes": GaussianNB(), "lda": LinearDiscriminantAnalysis()}
+    return Workload(algorithms, repeated(3), ["accuracy"])
+
+
+def probabilities():
+    return classes()._replace(metrics=None)
+
+
+def targets():
+    from sklearn.linear_model import Ridge
+
+    return Workload(
+        {"ridge": Ridge()}, RepeatedKFold(n_splits=5, n_repeats=30, random_state=0), ["r2"]
+    )
+
+
+class Climber(ClassifierMixin, BaseEstimator):
+    """Spends its time in `deepcopy`, as evolutionary learners do."""
+
+    def fit(self, X, y):
+        rng, best = np.random.default_rng(0), 0
+        self.genes_, self.classes_ = [[0.0] for _ in X.T], np.unique(y)
+        for step in range(4000):
+            genes = deepcopy(self.genes_)
+            genes[step % len(genes)][0] += rng.normal()
+            if (score := np.mean((X @ np.ravel(genes) > 0) == y)) > best:
+                self.genes_, best = genes, score
+        return self
+
+    def predict(self, X):
+        return (X @ np.ravel(self.genes_) > 0).astype(int)
+
+
+def copying():
+    return Workload({"climber": Climber()}, repeated(10), ["accuracy"])
