@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Protocol
@@ -102,11 +102,8 @@ class Runner:
 
     def lab(self) -> Lab:
         if self._lab is None:
-            with startup.lasting_imports():
-                from pytest_mlexp.lab import Lab
-
             session = self._session
-            self._lab = Lab._of_session(
+            self._lab = _load_lab()._of_session(
                 session.settings,
                 session.link,
                 self._config.rootpath,
@@ -117,8 +114,11 @@ class Runner:
             self._config.add_cleanup(self._lab.close)
         return self._lab
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        # Before a time limit starts: one that ended the fixture would fail every later test.
+        if parametrize.is_experiment(item):
+            _load_lab()
         self._test = RunningTest(item, self._session)
         token = running_test.set(self._test)
         try:
@@ -189,6 +189,14 @@ class _CurrentTest:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._find(), name)
+
+
+@cache
+def _load_lab() -> type[Lab]:
+    with startup.lasting_imports():
+        from pytest_mlexp.lab import Lab
+
+    return Lab
 
 
 def _unlink_our_frames(link: TracebackType) -> None:

@@ -157,6 +157,13 @@ def test_the_folds_of_a_killed_helper_are_fitted_by_another(project, write):
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_pytest_timeout_ends_a_hung_test_and_spares_the_next(project, write, workers):
     write("""
+    import sys
+
+    @sys.addaudithook
+    def load_slowly(event, arguments):  # our start-up must not count against the first test
+        if event == "import" and arguments[0] == "pytest_mlexp.lab":
+            time.sleep(2.5)
+
     @pytest.mark.timeout(2)
     def test_hang(mlexp):
         mlexp.evaluate(Odd("hang"), IRIS, cv=4)
