@@ -212,6 +212,10 @@ def test_a_stopped_run_keeps_its_folds_and_resumes(project, write, workers, endi
     def test_slow(mlexp):
         mlexp.evaluate(Odd("slow"), IRIS, cv=40)
     """)
+    # A suite that a shell runs in the background inherits an ignored SIGINT.
+    project.write(
+        "conftest.py", "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    )
     process = project.start(workers, start_new_session=True)
     fits = project.path / "fits"
     while process.poll() is None and not (fits.exists() and len(fits.read_text()) >= 28):
