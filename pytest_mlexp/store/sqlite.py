@@ -72,7 +72,7 @@ class SQLite(Database):
         )
         # A spill would lock readers out, or be held up by them, long before the commit.
         connection.execute("PRAGMA cache_spill = OFF")
-        # For a new file. Large predictions are written in half the time that 4 kB pages take.
+        # For a new file. Large predictions are written faster in fewer, larger pages.
         connection.execute("PRAGMA page_size = 16384")
         return connection
 
