@@ -15,6 +15,7 @@ from scipy import sparse
 from pytest_mlexp.data.cache import CACHE
 from pytest_mlexp.data.columns import count_rows
 from pytest_mlexp.data.content import content_key
+from pytest_mlexp.data.leaks import Leak
 from pytest_mlexp.data.origin import find_origin
 from pytest_mlexp.data.table import MAX_CLASSES, Table, Task
 from pytest_mlexp.errors import DataError
@@ -40,6 +41,7 @@ class Content:
     task: Task | None = None
     whole: Any = None  # X before columns were taken out of it
     origin: str | None = None  # if it was derived from another dataset
+    allow: frozenset[Leak] = frozenset()
 
 
 def make_table(content: Content) -> Table:

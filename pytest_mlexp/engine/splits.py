@@ -14,6 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 from sklearn import model_selection
 
+from pytest_mlexp.data.leaks import Leak
 from pytest_mlexp.engine.problem import Problem
 from pytest_mlexp.engine.seeds import is_unseeded
 from pytest_mlexp.errors import UsageError
@@ -34,6 +35,8 @@ class Splits:
     design: Design
     # In a large design, training rows that are all the others are None, to save memory.
     _pairs: tuple[tuple[Indices | None, Indices], ...]
+    # A code for each row's group, or its set of copies: the units that are independent.
+    clusters: Indices | None = None
 
     def indices(self, position: int) -> Pair:
         train, test = self._pairs[position]
@@ -69,7 +72,9 @@ def count_splits(cv: Any, problem: Problem) -> int:
         raise UsageError(f"{type(cv).__name__} cannot split this dataset: {error}") from error
 
 
-def make_splits(cv: Any, problem: Problem, seed: int) -> Splits:
+def make_splits(
+    cv: Any, problem: Problem, seed: int, allow: frozenset[Leak] = frozenset()
+) -> Splits:
     with warnings.catch_warnings(), globals_restored():
         warnings.filterwarnings("ignore", "The least populated class|The groups parameter")
         seed_globals(seed)
