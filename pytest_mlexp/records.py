@@ -122,6 +122,7 @@ class Design:
     splits: tuple[Split, ...]  # in the splitter's order, so by repeat
     rows: int
     grouped: bool = False
+    groups: int = 0  # how many the splits keep whole, where that is known
 
     def first(self, repeats: int | None) -> tuple[Split, ...]:
         """Return the splits of the first repeats, or of all."""
