@@ -12,6 +12,7 @@ from typing import Any
 from pytest_mlexp.data.cache import CACHE
 from pytest_mlexp.data.delimited import CsvOptions
 from pytest_mlexp.data.files import File
+from pytest_mlexp.data.leaks import Allow, Leak, check_allow
 from pytest_mlexp.data.sources import Bundled, Generated, InMemory, OpenML, Source
 from pytest_mlexp.data.table import Table, Task
 from pytest_mlexp.data.validation import Content, make_table
@@ -40,6 +41,9 @@ class Dataset:
         The class that binary metrics treat as positive.
     task : {"classification", "regression"}, optional
         By default it follows from `y`.
+    allow : str or list of str
+        Guards to turn off for data that is meant so: "row_number", "target_in_features",
+        "index_mismatch", "split_groups", "shuffled_dates" or "split_copies".
 
     Examples
     --------
@@ -57,16 +61,25 @@ class Dataset:
         sample_weight: Any = None,
         positive: Any = None,
         task: Task | None = None,
+        allow: Allow = (),
     ) -> None:
         content = Content(X=X, y=y, groups=groups, sample_weight=sample_weight)
-        self._define(InMemory(content), name, positive, task)
+        self._define(InMemory(content), name, positive, task, allow)
 
     @classmethod
     def from_sklearn(
-        cls, which: str, *, name: str | None = None, positive: Any = None, task: Task | None = None
+        cls,
+        which: str,
+        *,
+        name: str | None = None,
+        positive: Any = None,
+        task: Task | None = None,
+        allow: Allow = (),
     ) -> Dataset:
         """Use a set bundled with scikit-learn, such as "iris", "wine" or "diabetes"."""
-        return cls.from_source(Bundled(which), which if name is None else name, positive, task)
+        return cls.from_source(
+            Bundled(which), which if name is None else name, positive, task, allow
+        )
 
     @classmethod
     def from_file(
@@ -86,6 +99,7 @@ class Dataset:
         delimiter: str | None = None,
         decimal: str | None = None,
         header: bool | None = None,
+        allow: Allow = (),
     ) -> Dataset:
         """Use an ARFF, CSV, TSV or Parquet file, which is read when a test needs it.
 
@@ -128,7 +142,9 @@ class Dataset:
             encoding=encoding,
             csv=options,
         )
-        return cls.from_source(file, file.path.stem if name is None else name, positive, task)
+        return cls.from_source(
+            file, file.path.stem if name is None else name, positive, task, allow
+        )
 
     @classmethod
     def from_openml(
@@ -139,10 +155,11 @@ class Dataset:
         name: str | None = None,
         positive: Any = None,
         task: Task | None = None,
+        allow: Allow = (),
     ) -> Dataset:
         """Use an OpenML dataset, which scikit-learn downloads once. It is named "openml-61"."""
         name = f"openml-{data_id}" if name is None else name
-        return cls.from_source(OpenML(data_id, target), name, positive, task)
+        return cls.from_source(OpenML(data_id, target), name, positive, task, allow)
 
     @classmethod
     def from_function(
@@ -153,6 +170,7 @@ class Dataset:
         name: str | None = None,
         positive: Any = None,
         task: Task | None = None,
+        allow: Allow = (),
         **arguments: Any,
     ) -> Dataset:
         """Use what `function(**arguments)` returns: `X, y`, or a dict of "data" and "target".
@@ -165,28 +183,41 @@ class Dataset:
             name = source.call
             if len(name) > _MAX_NAME:
                 name = f"{name[: _MAX_NAME - 12]}...{digest(name)[:8]})"
-        return cls.from_source(source, name, positive, task)
+        return cls.from_source(source, name, positive, task, allow)
 
     @classmethod
     def from_source(
-        cls, source: Source, name: str, positive: Any = None, task: Task | None = None
+        cls,
+        source: Source,
+        name: str,
+        positive: Any = None,
+        task: Task | None = None,
+        allow: Allow = (),
     ) -> Dataset:
         """Use any `Source`. The other forms, and the points of a sweep, are built on this."""
         dataset = cls.__new__(cls)
-        dataset._define(source, name, positive, task)
+        dataset._define(source, name, positive, task, allow)
         return dataset
 
-    def _define(self, source: Source, name: str, positive: Any, task: Task | None) -> None:
+    def _define(
+        self, source: Source, name: str, positive: Any, task: Task | None, allow: Allow
+    ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise DataError(f"A dataset's name must be a string that is not empty, not {name!r}.")
         self._source = source
         self._name = name
         self._positive = positive
         self._task = task
+        self._allow = check_allow(allow)
 
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def allow(self) -> frozenset[Leak]:
+        """The leaks that are not guarded against."""
+        return self._allow
 
     @property
     def X(self) -> Any:
@@ -208,7 +239,8 @@ class Dataset:
             recipe = self._source.recipe(seed)
             if recipe is None:
                 return CACHE.equal(self._read(seed))
-            return CACHE.fetch((recipe, repr(self._positive), self._task), lambda: self._read(seed))
+            options = repr(self._positive), self._task, self._allow
+            return CACHE.fetch((recipe, *options), lambda: self._read(seed))
         except DataError as error:
             raise DataError(f"Dataset {self._name!r}: {error}") from error.__cause__
 
@@ -220,7 +252,8 @@ class Dataset:
     def _read(self, seed: int) -> Table:
         content = self._source.read(seed)
         positive = content.positive if self._positive is None else self._positive
-        return make_table(replace(content, positive=positive, task=self._task or content.task))
+        task, allow = self._task or content.task, self._allow | content.allow
+        return make_table(replace(content, positive=positive, task=task, allow=allow))
 
     def __repr__(self) -> str:
         return f"Dataset({self._name!r})"

@@ -18,7 +18,6 @@ from pytest_mlexp.errors import DataError
 
 _DELIMITED = (".csv", ".tsv", ".txt", ".data")
 _SUFFIXES = (".arff", *_DELIMITED, ".parquet")
-_ROW_NUMBERS = ("id", "index", "unnamed: 0")
 _CLOCK_TICK = 2.0  # seconds; the coarsest that file systems stamp files with
 
 
@@ -99,7 +98,6 @@ class File:
             raise DataError("The target cannot be dropped, nor hold the groups or the weights.")
         whole = frame.drop(columns=targets)
         X = whole.drop(columns=others)
-        _refuse_row_numbers(X)
         return Content(
             X=X,
             y=frame[targets if len(targets) > 1 else targets[0]],
@@ -107,17 +105,6 @@ class File:
             sample_weight=weights if self.sample_weight is None else frame[self.sample_weight],
             whole=whole if others else None,
         )
-
-
-def _refuse_row_numbers(X: pd.DataFrame) -> None:
-    """Files are often sorted by their target, which a row's number then gives away."""
-    for name, column in X.items():
-        named = str(name).lower().endswith(_ROW_NUMBERS) and column.dtype.kind in "iuf"
-        if named and len(column) > 1 and column.diff().iloc[1:].eq(1).all():
-            raise DataError(
-                f"The column {name!r} numbers the rows, and would give the target away if they "
-                f"are sorted. Pass drop={name!r}, or rename it if it is a feature."
-            )
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

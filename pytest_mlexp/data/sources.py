@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -134,7 +134,10 @@ class Generated:
             arguments["random_state"] = copy.deepcopy(arguments["random_state"])
         with globals_restored():
             seed_globals(seed)
-            return _unpack(self._function(**arguments), self.call)
+            content = _unpack(self._function(**arguments), self.call)
+        if self._function is make_concept:  # one nominal feature may rightly decide its class
+            return replace(content, allow=frozenset({"target_in_features"}))
+        return content
 
     def recipe(self, seed: int) -> Hashable | None:
         """Remember library generators only: a user's loader may read anything."""

@@ -124,15 +124,6 @@ def test_numbers_saved_by_pandas_read_back_exactly(tmp_path_factory, values):
         assert Dataset.from_file(path).X["x"].tolist() == [0.5, *values]
 
 
-@pytest.mark.parametrize("name", ["Id", "PassengerId", "index", "Unnamed: 0"])
-def test_row_numbers_are_no_feature(read, name):
-    text = f"{name},x,y\n1,7,a\n2,9,a\n3,8,b\n"
-    with pytest.raises(DataError, match=f"drop='{name}'"):
-        read(text)
-    assert read(text, drop=name).X.columns.tolist() == ["x"]
-    assert read(text.replace("3,8", "1,8")).X.columns.tolist() == [name, "x"]
-
-
 def test_true_and_false_are_booleans(read):
     text = "flag,gaps,word,y\nTrue,TRUE,true,false\nFalse,,maybe,true\nTrue,FALSE,false,true\n"
     table = read(text, positive=True)
