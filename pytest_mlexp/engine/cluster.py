@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import re
 import sys
 import threading
 import time
@@ -21,6 +20,7 @@ from pytest_mlexp.engine.messages import Batch, Deliver, Link, Note, Outcome, Re
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import fingerprint
 from pytest_mlexp.records import Failure
+from pytest_mlexp.secrecy import without_credentials
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
@@ -39,18 +39,14 @@ def connect(address: str) -> Any:
         import distributed
     except ImportError:
         raise UsageError("Dask is not installed. Install pytest-mlexp's 'dask' extra.") from None
+    address = without_credentials(address)  # Dask would take them for part of the host
     try:
-        return distributed.Client(_label(address), timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):  # their text repeats the address, password and all
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
         raise UsageError(
-            f"No Dask scheduler answers at {_label(address)}. Check the address, which looks "
+            f"No Dask scheduler answers at {address}. Check the address, which looks "
             "like tcp://host:8786, and that the scheduler is running."
         ) from None
-
-
-def _label(address: str) -> str:
-    """Return the address without credentials, which Dask would take for part of the host."""
-    return re.sub(r"(^|(?<=//))[^/]*@", "", address)
 
 
 class DaskExecutor:
@@ -58,7 +54,7 @@ class DaskExecutor:
         self._client = connect(address)
         self._distributed = sys.modules["distributed"]
         self._link = link
-        self._label = _label(address)
+        self._label = without_credentials(address)
         self._shared: dict[str, Any] = {}
         self._jobs: Mapping[str, Job] = {}
         self._sent: dict[str, list[Any] | None] = {}

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable
 from functools import cache
 
-from pytest_mlexp.fingerprint import scrub
+from pytest_mlexp.secrecy import scrub
 
 MOST_A_FOLD = 10
 

@@ -10,13 +10,14 @@ from typing import Any
 from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.engine.conditions import Condition
 from pytest_mlexp.engine.estimators import Algorithm, private_copy
+from pytest_mlexp.engine.failures import without_cells
 from pytest_mlexp.engine.metrics import Scorer
 from pytest_mlexp.engine.plan import Data, Experiment, Planner
 from pytest_mlexp.engine.space import Point
 from pytest_mlexp.engine.splits import count_splits
-from pytest_mlexp.fingerprint import scrub
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.records import POINT, Design
+from pytest_mlexp.secrecy import scrub
 
 _DATASETS_AT_ONCE = 100
 # If this many datasets in a row cannot be planned, the fault is in the call and not in a point.
@@ -39,8 +40,10 @@ def plan_sweep(
         copies = {
             point.algorithm: private_copy(point.algorithm, point.estimator) for point in together
         }
+        table = None
         try:
             problem = planner.problem(dataset, copies, scorers)
+            table = problem.table
             for factor, _ in together[0].levels:
                 factor.check(problem.table, len(problem.y))
             splits = count_splits(cv, problem)
@@ -50,8 +53,9 @@ def plan_sweep(
             errors.append(error)
             if not planned and len(errors) >= _FALSE_STARTS:
                 raise errors[0] from errors[0].__cause__
+            reason = without_cells(scrub(f"{type(error).__name__}: {error}"), table)
             experiments += [
-                _failed(planner, point, copies[point.algorithm], error) for point in together
+                _failed(planner, point, copies[point.algorithm], reason) for point in together
             ]
             continue
         planner.check_size(total * splits)
@@ -75,8 +79,8 @@ def plan_sweep(
         yield experiments
 
 
-def _failed(planner: Planner, point: Point, estimator: Any, error: Exception) -> Experiment:
+def _failed(planner: Planner, point: Point, estimator: Any, reason: str) -> Experiment:
     columns = {**point.values, POINT: point.index}
     bare = planner.experiment(point.algorithm, Algorithm.of(estimator), columns, design=_NO_SPLITS)
     record = replace(bare.record, key=digest(bare.key, columns), dataset=point.dataset.name)
-    return replace(bare, record=record, error=scrub(f"{type(error).__name__}: {error}"))
+    return replace(bare, record=record, error=reason)

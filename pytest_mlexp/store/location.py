@@ -7,6 +7,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from pytest_mlexp.errors import StoreError
+from pytest_mlexp.secrecy import without_credentials
 from pytest_mlexp.store.database import Database
 from pytest_mlexp.store.sqlite import SQLite
 
@@ -30,8 +31,8 @@ def connect(location: str | Path, *, create: bool) -> Database:
         raise StoreError(
             f"Cannot use a {url.drivername}:// database. Give a file's path or a postgresql:// URL."
         )
-    # The query is left out too, because it may hold a password.
-    label = str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
+    address = url.set(drivername="postgresql").render_as_string(hide_password=False)
+    label = without_credentials(address, keep_user=True)
     try:
         from pytest_mlexp.store.postgres import Postgres
     except ImportError:

@@ -10,6 +10,7 @@ from psycopg.types.string import TextLoader
 from sqlalchemy import URL, Connection, create_engine, func, select
 
 from pytest_mlexp.errors import StoreError
+from pytest_mlexp.secrecy import mask
 from pytest_mlexp.store import schema
 from pytest_mlexp.store.database import Answer, Database, Parameters, Refused
 from pytest_mlexp.store.views import VIEWS
@@ -75,7 +76,7 @@ class Postgres(Database):
             return bool(connection.scalar(select(func.has_table_privilege("mlexp_run", "UPDATE"))))
 
     def explain(self, error: BaseException) -> StoreError:
-        reason = str(error).strip().partition("\n")[0]
+        reason = mask(str(error)).strip().partition("\n")[0]
         return StoreError(
             f"Cannot use {self.label}: {reason}. Check the server, the URL and the user's rights."
         )
