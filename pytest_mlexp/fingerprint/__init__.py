@@ -10,6 +10,7 @@ from pytest_mlexp.fingerprint.ingredients import (
 )
 from pytest_mlexp.fingerprint.inputs import current_inputs, inputs_hold
 from pytest_mlexp.fingerprint.paths import set_root
+from pytest_mlexp.fingerprint.rows import named_files
 from pytest_mlexp.fingerprint.secrecy import redact, scrub
 from pytest_mlexp.fingerprint.watch import Inputs, watch_inputs
 
@@ -23,6 +24,7 @@ __all__ = [
     "examine",
     "fingerprint",
     "inputs_hold",
+    "named_files",
     "redact",
     "scrub",
     "set_root",

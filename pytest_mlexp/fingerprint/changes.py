@@ -10,6 +10,7 @@ _CAUSES = ("code:", "parameter:")
 _PHRASES = {
     "state": "the algorithm's state",
     "data": "the data",
+    "named files": "the files that X names",
     "file": "the file {}",
     "exists": "the file {}",
     "listing": "the folder {}",
