@@ -6,7 +6,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,11 @@ from scipy import sparse
 
 from pytest_mlexp.data.table import Table
 
-_MAX_ORIGINS = 10_000
+_MAX_FINDINGS = 10_000
 _MAX_MAPPED = 64
 _OVERHEAD = 4096  # of a table, besides its arrays
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -38,7 +40,7 @@ class TableCache:
         self._size = 0
         self._entries: OrderedDict[tuple[str, str], _Entry] = OrderedDict()
         self._recipes: dict[Hashable, Table] = {}
-        self._origins: dict[str, str] = {}
+        self._findings: dict[Hashable, Any] = {}
 
     def fetch(self, recipe: Hashable, make: Callable[[], Table]) -> Table:
         """Return the recipe's table, making it if it is not held."""
@@ -60,13 +62,13 @@ class TableCache:
         self._add(table, min(_measure(table), self._limit // _MAX_MAPPED)).recipes = recipes
         self._recipes.update(dict.fromkeys(recipes, table))
 
-    def origin(self, key: str, find: Callable[[], str]) -> str:
-        """Remember an origin, which costs more to find than the content's key."""
-        if key not in self._origins:
-            if len(self._origins) >= _MAX_ORIGINS:
-                self._origins.clear()
-            self._origins[key] = find()
-        return self._origins[key]
+    def remember(self, question: Hashable, find: Callable[[], T]) -> T:
+        """Remember something small that costs more to find than the content's key."""
+        if question not in self._findings:
+            if len(self._findings) >= _MAX_FINDINGS:
+                self._findings.clear()
+            self._findings[question] = find()
+        return cast(T, self._findings[question])
 
     def _touch(self, table: Table) -> _Entry | None:
         entry = self._entries.get((table.key, table.origin))

@@ -64,7 +64,7 @@ def _hash_features(X: Any, n_rows: int) -> Hashes:
     limit = min(max(_MIN_COLUMNS, _MAX_CELLS // n_rows), _MAX_COLUMNS)
     if X.shape[1] > limit:
         if sparse.issparse(X):
-            return _hash_sparse(X)
+            return hash_sparse_rows(X)
         X = take_columns(X, spread(X.shape[1], limit))
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.shape[1] > 1:
         return _combine(_ranks(X.T.astype(float, order="C")))
@@ -104,7 +104,7 @@ def _hash_objects(values: Any) -> Hashes:
     return hash_array(np.array([*keys, "missing value"], dtype=object), categorize=False)[codes]
 
 
-def _hash_sparse(X: Any) -> Hashes:
+def hash_sparse_rows(X: Any) -> Hashes:
     cells = _combine([X.indices.astype(np.uint64), hash_array(X.data.astype(float))])
     totals = np.concatenate([np.zeros(1, np.uint64), cells.cumsum()])
     return np.diff(totals[X.indptr])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -15,11 +17,13 @@ from scipy import sparse
 from pytest_mlexp.data.cache import CACHE
 from pytest_mlexp.data.columns import count_rows
 from pytest_mlexp.data.content import content_key
-from pytest_mlexp.data.leaks import Leak
+from pytest_mlexp.data.giveaways import refuse_row_numbers, refuse_target_among_features
+from pytest_mlexp.data.leaks import Leak, way_out
 from pytest_mlexp.data.origin import find_origin
 from pytest_mlexp.data.table import MAX_CLASSES, Table, Task
 from pytest_mlexp.errors import DataError
 
+_BY_ROW = ("X", "y", "groups", "sample_weight")
 _NUMBER_TYPES = {
     "boolean": bool,
     "integer": np.int64,
@@ -46,21 +50,26 @@ class Content:
 
 def make_table(content: Content) -> Table:
     """Check and hash a dataset. X is shared with the content; the small arrays are copies."""
+    given = {name: _from_polars(getattr(content, name)) for name in _BY_ROW}
+    content = replace(content, **given)
     X = _check_features(content.X)
     n_rows = count_rows(X)
     y = _check_target(content.y, n_rows)
-    _refuse_target_among_features(X, content.y)
     task = _find_task(content, y)
     positive = _check_positive(content.positive, y, task)
     groups = None if content.groups is None else _check_vector("groups", content.groups, n_rows)
     weights = _check_weights(content.sample_weight, n_rows)
     key = content_key((X, y, groups, weights, positive, task))
+    if "index_mismatch" not in content.allow:
+        _refuse_mismatched_indexes(given)
+    if not content.origin:  # else its original was checked
+        _refuse_giveaways(content, key, X, y, task)
     if content.origin:
         origin = content.origin
     elif content.whole is not None:
         origin = find_origin(content.whole, y)
     else:
-        origin = CACHE.origin(key, lambda: find_origin(X, y))
+        origin = CACHE.remember(("origin", key), lambda: find_origin(X, y))
     return Table(
         key=key,
         origin=origin,
@@ -84,6 +93,16 @@ def preview(values: Iterable[Any], limit: int = 12) -> str:
     return ", ".join(shown[:limit]) + (f", ... ({len(shown)} in all)" if shown[limit:] else "")
 
 
+def _from_polars(value: Any) -> Any:
+    polars = sys.modules.get("polars")
+    if polars is None or not isinstance(value, polars.DataFrame | polars.Series):
+        return value
+    try:
+        return value.to_pandas()
+    except ImportError:
+        raise DataError("polars data needs pyarrow. Run `pip install pyarrow`.") from None
+
+
 def _check_features(X: Any) -> Any:
     if isinstance(X, list | tuple):
         X = _from_sequence(X)
@@ -98,8 +117,8 @@ def _check_features(X: Any) -> Any:
             require_unique_columns(X.columns)
     elif not isinstance(X, pd.Series):
         raise DataError(
-            f"X is a {type(X).__name__}. Pass a NumPy array, a pandas DataFrame or Series, a "
-            "sparse matrix or a list, or use Dataset.from_file for a path."
+            f"X is a {type(X).__name__}. Pass a NumPy array, a pandas or polars DataFrame "
+            "or Series, a sparse matrix or a list, or use Dataset.from_file for a path."
         )
     if not count_rows(X):
         raise DataError("There are no rows.")
@@ -131,16 +150,45 @@ def _check_target(y: Any, n_rows: int) -> NDArray[Any]:
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 
-def _refuse_target_among_features(X: Any, y: Any) -> None:
-    if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series | pd.DataFrame):
-        return
-    for name, target in y.items() if isinstance(y, pd.DataFrame) else [(y.name, y)]:
-        # As lists, values are matched by position, whatever their types and indexes.
-        if name in X.columns.tolist() and X[name].tolist() == target.tolist():
+def _refuse_giveaways(
+    content: Content, key: str, X: Any, y: NDArray[Any], task: Task | None
+) -> None:
+    if "target_in_features" not in content.allow:
+        names = _target_names(content.y)
+        CACHE.remember(
+            ("target", key, names), lambda: refuse_target_among_features(X, y, task, names)
+        )
+    if "row_number" not in content.allow:
+        CACHE.remember(("row number", key), lambda: refuse_row_numbers(X, y, task))
+
+
+def _target_names(y: Any) -> tuple[Hashable, ...]:
+    if isinstance(y, pd.DataFrame):
+        return tuple(y.columns)
+    return (y.name,) if isinstance(y, pd.Series) else ()
+
+
+def _refuse_mismatched_indexes(given: dict[str, Any]) -> None:
+    """Rows are matched by position, which is wrong where their labels say otherwise."""
+    indexes = [(n, v.index) for n, v in given.items() if isinstance(v, pd.DataFrame | pd.Series)]
+    for (first, index), (second, other) in itertools.combinations(indexes, 2):
+        if _disagree(index, other):
             raise DataError(
-                f"The target {name!r} is also a column of X, so a learner could read the answers. "
-                f"Pass X.drop(columns={name!r})."
+                f"The index of {second} disagrees with that of {first}, and rows are matched by "
+                f"position. Pass {second}.loc[{first}.index] to match them by label, or "
+                f"{second}.to_numpy() if the positions are right. {way_out('index_mismatch')}"
             )
+
+
+def _disagree(index: pd.Index, other: pd.Index) -> bool:
+    if index.nlevels != other.nlevels or index.equals(other):
+        return False
+    shared = index.isin(other)
+    positions = pd.RangeIndex(len(index))
+    if index.equals(positions) or other.equals(positions):
+        # A Series made from an array has no labels of its own, unless the other has just these.
+        return bool(shared.all() and other.isin(index).all())
+    return bool(shared.any())
 
 
 def _check_vector(name: str, values: Any, n_rows: int) -> NDArray[Any]:
@@ -165,16 +213,17 @@ def _check_array(name: str, values: Any, n_rows: int) -> NDArray[Any]:
         array = np.array(array.astype(str) if array.dtype.kind == "S" else array, dtype=object)
     if (missing := pd.isna(array)).any():
         rows = np.unique(np.nonzero(missing)[0])
+        option = " (for a file, pass drop_missing_target=True)" if name == "y" else ""
         raise DataError(
             f"{name} is missing in {len(rows)} of {n_rows} rows (counting from 0: "
-            f"{preview(rows.tolist(), 5)}). Remove those rows or fill them in. If a CSV file "
-            "has a label such as NA, pass missing= without it."
+            f"{preview(rows.tolist(), 5)}). Remove those rows{option} or fill them in. If a CSV "
+            "file has a label such as NA, pass missing= without it."
         )
     if array.dtype != object:
         return array
     kind = pd.api.types.infer_dtype(array.ravel())
     if kind in _NUMBER_TYPES:
-        return array.astype(_NUMBER_TYPES[kind])
+        return _as_number_type(name, array, _NUMBER_TYPES[kind])
     types = sorted({type(value).__name__ for value in array.flat})
     if kind != "string" and (name != "groups" or len(types) > 1):
         raise DataError(
@@ -182,6 +231,18 @@ def _check_array(name: str, values: Any, n_rows: int) -> NDArray[Any]:
             "strings."
         )
     return array
+
+
+def _as_number_type(name: str, array: NDArray[Any], number_type: type) -> NDArray[Any]:
+    try:
+        return array.astype(number_type)
+    except OverflowError:
+        if name == "groups":  # hashes, which floats would merge
+            return array
+        raise DataError(
+            f"{name} holds integers beyond 63 bits. Make them strings if they are labels, or "
+            "floats if they are quantities."
+        ) from None
 
 
 def _check_weights(values: Any, n_rows: int) -> NDArray[np.float64] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -14,9 +14,11 @@ import xxhash
 from numpy.typing import NDArray
 from sklearn import model_selection
 
+from pytest_mlexp.data.copies import find_copies
 from pytest_mlexp.data.leaks import Leak
 from pytest_mlexp.engine.problem import Problem
 from pytest_mlexp.engine.seeds import is_unseeded
+from pytest_mlexp.engine.split_guards import Indices, SplitGuard
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.randomness import globals_restored, seed_globals
@@ -26,7 +28,6 @@ DEFAULT_FOLDS = 10
 DEFAULT_REPEATS = 10
 _FEW_INDICES = 10_000
 
-Indices = NDArray[np.intp]
 Pair = tuple[Indices, Indices]
 
 
@@ -75,13 +76,35 @@ def count_splits(cv: Any, problem: Problem) -> int:
 def make_splits(
     cv: Any, problem: Problem, seed: int, allow: frozenset[Leak] = frozenset()
 ) -> Splits:
+    copies = None if "split_copies" in allow else _copies_to_keep_together(cv, problem)
     with warnings.catch_warnings(), globals_restored():
         warnings.filterwarnings("ignore", "The least populated class|The groups parameter")
         seed_globals(seed)
         try:
-            return _fix(_pairs(cv, problem, seed), problem)
+            if copies is None:
+                return _fix(_pairs(cv, problem, seed), problem, allow, problem.group_codes)
+            return _fix(_pairs_with_copies(cv, problem, seed, copies), problem, allow, copies)
         except (ValueError, TypeError) as error:
             raise UsageError(f"Cannot split it: {error}") from error
+
+
+def _copies_to_keep_together(cv: Any, problem: Problem) -> Indices | None:
+    """A splitter or groups of the user's own decide alone which rows belong together."""
+    if not isinstance(cv, int | None) or problem.table.groups is not None:
+        return None
+    return find_copies(problem.table.X, problem.y)
+
+
+def _pairs_with_copies(cv: Any, problem: Problem, seed: int, copies: Indices) -> Iterator[Pair]:
+    """Split the distinct rows, and put each copy where its original went.
+
+    Copies share their class, so this stratifies, and far faster than StratifiedGroupKFold.
+    """
+    originals = np.unique(copies, return_index=True)[1]
+    distinct = Problem.of_labels(problem.y[originals], None, problem.task == "classification")
+    for _, test in _pairs(cv, distinct, seed):
+        in_training = _outside(test, len(originals))[copies]
+        yield np.flatnonzero(in_training), np.flatnonzero(~in_training)
 
 
 def _pairs(cv: Any, problem: Problem, seed: int) -> Iterable[Any]:
@@ -128,32 +151,28 @@ def _shuffled_folds(problem: Problem, folds: int, repeats: int, seed: int) -> It
             yield from pairs
 
 
-def _fix(pairs: Iterable[Any], problem: Problem) -> Splits:
+def _fix(
+    pairs: Iterable[Any], problem: Problem, allow: frozenset[Leak], clusters: Indices | None
+) -> Splits:
     rows = len(problem.y)
     kept: list[tuple[Indices | None, Indices]] = []
-    ordered, leaks = True, False
+    guard = SplitGuard(problem, allow)
     for given_train, given_test in pairs:
         train, test = _as_indices(given_train, rows), _as_indices(given_test, rows)
         outside = _outside(test, rows)
         complement = np.array_equal(train, outside.nonzero()[0])
         if not complement and not outside[train].all():
             raise ValueError(f"split {len(kept)} has rows in both its training and its test part.")
-        ordered = ordered and bool(train.max() < test.min())
-        if problem.group_codes is not None and not leaks:
-            leaks = bool(np.isin(problem.group_codes[test], problem.group_codes[train]).any())
+        guard.observe(train, test)
         kept.append((None if complement else train, test))
     if not kept:
         raise ValueError("cv gave no splits.")
-    if leaks and not ordered:
-        raise ValueError(
-            "cv puts rows of one group in both the training and the test part, which inflates "
-            "scores. Leave cv out, give a number of folds or a splitter such as GroupKFold, or "
-            "make the Dataset without groups."
-        )
-    splits = Splits(_design(kept, problem, ordered, grouped=not leaks), tuple(kept))
+    guard.judge()
+    grouped = clusters is not None and not guard.cuts_groups
+    splits = Splits(_design(kept, problem, guard.ordered, grouped), tuple(kept), clusters)
     if rows * len(kept) > _FEW_INDICES:
         return splits
-    return Splits(splits.design, tuple(map(splits.indices, range(len(kept)))))
+    return replace(splits, _pairs=tuple(map(splits.indices, range(len(kept)))))
 
 
 def _design(
@@ -177,7 +196,7 @@ def _design(
         kind="holdout" if len(pairs) == 1 else kind,
         splits=tuple(splits),
         rows=rows,
-        grouped=grouped and problem.group_codes is not None,
+        grouped=grouped,
     )
 
 
