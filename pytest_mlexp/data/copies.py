@@ -15,7 +15,7 @@ from pytest_mlexp.data.encoding import encode
 from pytest_mlexp.data.origin import Hashes, hash_sparse_rows
 from pytest_mlexp.data.table import take_rows
 
-_EXCESS = 5  # times as many copies as chance would give
+_EXCESS = 10  # times as many copies as chance would give
 _COINCIDENCE = 1e-4
 _COMMON_SHARE = 0.1  # a row that would fill a fold is a common value, such as all zeros
 _MAX_PARTS = 64

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
 
 from pytest_mlexp.data.columns import spread
 
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d(\1\d\d|$)")
+_YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1\d{4}\b")
 _SAMPLED_ROWS = 16
+_UNREADABLE = 0.1  # a format that fails on this share of the values is the wrong one
 _MIN_DATES = 3
 _MIN_NEIGHBOURS = 30
 _ALIKE = 0.5  # the targets of neighbours in time differ by under this share of what others do
@@ -55,40 +59,44 @@ def find_dates(X: Any) -> list[Dates]:
     if not isinstance(X, pd.DataFrame | pd.Series):
         return []
     levels = (X.index.get_level_values(level) for level in range(X.index.nlevels))
-    found = [
-        Dates("the index", values, True) for values in map(_read, levels) if values is not None
-    ]
+    found = [Dates("the index", values, True) for level in levels for values in _readings(level)]
     return found or list(_date_columns(pd.DataFrame(X)))
 
 
 def _date_columns(frame: pd.DataFrame) -> Iterator[Dates]:
     for position, (name, dtype) in enumerate(frame.dtypes.items()):
-        if dtype.kind in "MO" and (values := _read(frame.iloc[:, position])) is not None:
-            yield Dates(f"the column {name!r}", values, False)
+        if dtype.kind in "MO":
+            for values in _readings(frame.iloc[:, position]):
+                yield Dates(f"the column {name!r}", values, False)
 
 
-def _read(column: pd.Series | pd.Index) -> NDArray[np.float64] | None:
-    """Return a column's dates as numbers, or None if it holds anything else."""
-    if column.dtype.kind not in "MO":
-        return None
+def _readings(column: pd.Series | pd.Index) -> Iterator[NDArray[np.float64]]:
+    """Yield a column's dates as numbers: twice if days and months could be swapped."""
     cells = column.array
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.to_timestamp()
     if cells.dtype.kind == "M":
-        return _as_numbers(pd.DatetimeIndex(cells))
-    some = [cell for cell in cells[spread(len(cells), _SAMPLED_ROWS)].dropna()]
-    if not some or not all(map(_is_date, some)):
-        return None
-    codes, distinct = pd.factorize(cells)
-    dates = pd.to_datetime(np.asarray(distinct), format="ISO8601", errors="coerce", utc=True)
-    # Missing values have the code -1, which picks the last number.
-    return np.append(_as_numbers(dates), np.nan)[codes]
+        yield _as_numbers(pd.to_datetime(pd.Index(cells)))
+    elif cells.dtype.kind == "O":
+        for form in _formats(list(cells[spread(len(cells), _SAMPLED_ROWS)].dropna())):
+            codes, distinct = pd.factorize(cells)
+            dates = pd.to_datetime(np.asarray(distinct), format=form, errors="coerce", utc=True)
+            if dates.isna().mean() < _UNREADABLE:
+                # Missing values have the code -1, which picks the last number.
+                yield np.append(_as_numbers(dates), np.nan)[codes]
 
 
-def _is_date(cell: Any) -> bool:
-    return isinstance(cell, datetime.date) or (
-        isinstance(cell, str) and bool(_ISO_DATE.match(cell))
-    )
+def _formats(cells: list[Any]) -> list[str]:
+    """Return the formats in which all these cells might be dates."""
+    if not cells or not all(isinstance(cell, str | datetime.date) for cell in cells):
+        return []
+    if all(_ISO_DATE.match(str(cell)) for cell in cells):
+        return ["ISO8601"]
+    if not all(_YEAR_LAST.match(str(cell)) for cell in cells):
+        return []
+    with warnings.catch_warnings(action="ignore"):  # that a date fits only the other order
+        guesses = {guess_datetime_format(cells[0], dayfirst=first) for first in (True, False)}
+    return sorted(filter(None, guesses))
 
 
 def _as_numbers(dates: pd.DatetimeIndex) -> NDArray[np.float64]:

@@ -37,7 +37,7 @@ class Splits:
     # In a large design, training rows that are all the others are None, to save memory.
     _pairs: tuple[tuple[Indices | None, Indices], ...]
     # A code for each row's group, or its set of copies: the units that are independent.
-    clusters: Indices | None = None
+    groups: Indices | None = None
 
     def indices(self, position: int) -> Pair:
         train, test = self._pairs[position]
@@ -101,8 +101,8 @@ def _pairs_with_copies(cv: Any, problem: Problem, seed: int, copies: Indices) ->
     Copies share their class, so this stratifies, and far faster than StratifiedGroupKFold.
     """
     originals = np.unique(copies, return_index=True)[1]
-    distinct = Problem.of_labels(problem.y[originals], None, problem.task == "classification")
-    for _, test in _pairs(cv, distinct, seed):
+    codes = None if problem.codes is None else problem.codes[originals]
+    for _, test in _default_pairs(cv, codes, None, len(originals), seed):
         in_training = _outside(test, len(originals))[copies]
         yield np.flatnonzero(in_training), np.flatnonzero(~in_training)
 
@@ -110,39 +110,46 @@ def _pairs_with_copies(cv: Any, problem: Problem, seed: int, copies: Indices) ->
 def _pairs(cv: Any, problem: Problem, seed: int) -> Iterable[Any]:
     if isinstance(cv, list):
         return cv
-    if cv is None:
-        return _shuffled_folds(problem, _default_folds(problem), DEFAULT_REPEATS, seed)
-    if isinstance(cv, int):
-        return _shuffled_folds(problem, cv, 1, seed)
+    if isinstance(cv, int | None):
+        return _default_pairs(cv, problem.codes, problem.group_codes, len(problem.y), seed)
     splitter = copy.deepcopy(cv)  # one that holds a generator would split differently each time
     if is_unseeded(splitter):
         splitter.random_state = seed
     return splitter.split(problem.table.X, problem.y, problem.table.groups)
 
 
-def _default_folds(problem: Problem) -> int:
+def _default_pairs(
+    cv: int | None, codes: Indices | None, groups: Indices | None, rows: int, seed: int
+) -> Iterator[Pair]:
+    if cv is not None:
+        return shuffled_folds(codes, groups, rows, cv, 1, seed)
     # R² needs two rows in a fold.
-    most = len(problem.y) // 2 if problem.codes is None else int(np.bincount(problem.codes).max())
-    if problem.group_codes is not None:
-        most = min(most, int(problem.group_codes.max()) + 1)
-    return max(2, min(DEFAULT_FOLDS, most))
+    most = rows // 2 if codes is None else int(np.bincount(codes).max())
+    if groups is not None:
+        most = min(most, int(groups.max()) + 1)
+    folds = max(2, min(DEFAULT_FOLDS, most))
+    return shuffled_folds(codes, groups, rows, folds, DEFAULT_REPEATS, seed)
 
 
-def _shuffled_folds(problem: Problem, folds: int, repeats: int, seed: int) -> Iterator[Pair]:
-    """Yield what scikit-learn's repeated splitters would, less any repeat that is a copy."""
+def shuffled_folds(
+    codes: Indices | None, groups: Indices | None, rows: int, folds: int, repeats: int, seed: int
+) -> Iterator[Pair]:
+    """Yield what scikit-learn's repeated splitters would, less any repeat that is a copy.
+
+    `codes` number each row's class, and `groups` its group.
+    """
     rng = np.random.RandomState(seed)
-    codes, groups = problem.codes, problem.group_codes
     stratified = codes is not None and np.bincount(codes).max() >= folds
     if groups is None:
         kinds = [model_selection.StratifiedKFold if stratified else model_selection.KFold]
     else:
         kinds = [model_selection.StratifiedGroupKFold] * int(stratified)
         kinds.append(model_selection.GroupKFold)  # stratifying groups can leave a fold empty
-    rows = np.empty((len(problem.y), 0))
+    blank = np.empty((rows, 0))
     seen = set()
     for _ in range(repeats):
         for kind in kinds:
-            pairs = list(kind(folds, shuffle=True, random_state=rng).split(rows, codes, groups))
+            pairs = list(kind(folds, shuffle=True, random_state=rng).split(blank, codes, groups))
             if all(len(test) for _, test in pairs):
                 break
         partition = frozenset(xxhash.xxh3_64_intdigest(test.tobytes()) for _, test in pairs)
@@ -152,7 +159,7 @@ def _shuffled_folds(problem: Problem, folds: int, repeats: int, seed: int) -> It
 
 
 def _fix(
-    pairs: Iterable[Any], problem: Problem, allow: frozenset[Leak], clusters: Indices | None
+    pairs: Iterable[Any], problem: Problem, allow: frozenset[Leak], groups: Indices | None
 ) -> Splits:
     rows = len(problem.y)
     kept: list[tuple[Indices | None, Indices]] = []
@@ -168,17 +175,16 @@ def _fix(
     if not kept:
         raise ValueError("cv gave no splits.")
     guard.judge()
-    grouped = clusters is not None and not guard.cuts_groups
-    splits = Splits(_design(kept, problem, guard.ordered, grouped), tuple(kept), clusters)
+    whole_groups = 0 if groups is None or guard.cuts_groups else int(groups.max()) + 1
+    splits = Splits(_design(kept, rows, guard.ordered, whole_groups), tuple(kept), groups)
     if rows * len(kept) > _FEW_INDICES:
         return splits
     return replace(splits, _pairs=tuple(map(splits.indices, range(len(kept)))))
 
 
 def _design(
-    pairs: list[tuple[Indices | None, Indices]], problem: Problem, ordered: bool, grouped: bool
+    pairs: list[tuple[Indices | None, Indices]], rows: int, ordered: bool, groups: int
 ) -> Design:
-    rows = len(problem.y)
     numbers = _number_partitions([test for _, test in pairs], rows)
     kind: DesignKind = "kfold" if numbers else "time" if ordered else "random"
     splits = []
@@ -196,7 +202,8 @@ def _design(
         kind="holdout" if len(pairs) == 1 else kind,
         splits=tuple(splits),
         rows=rows,
-        grouped=grouped,
+        grouped=groups > 0,
+        groups=groups,
     )
 
 
