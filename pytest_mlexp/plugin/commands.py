@@ -10,6 +10,8 @@ from functools import cache
 import pytest
 
 from pytest_mlexp.engine.settings import Settings
+from pytest_mlexp.plugin.project_options import typed_options
+from pytest_mlexp.secrecy import conceal, redact_level
 
 _SELECTING = {"-k": "keyword", "-m": "markexpr", "--import-mode": "importmode"}
 _relative = cache(os.path.relpath)
@@ -27,7 +29,7 @@ def session_arguments(config: pytest.Config, settings: Settings) -> tuple[str, .
         arguments += ["--ignore", _from_root(config, value)]
     for value in config.getoption("ignore_glob") or ():
         arguments += ["--ignore-glob", value]
-    return (*arguments, *shaping_arguments(config, settings))
+    return (*map(conceal, arguments), *shaping_arguments(config, settings))
 
 
 def shaping_arguments(config: pytest.Config, settings: Settings) -> list[str]:
@@ -35,18 +37,9 @@ def shaping_arguments(config: pytest.Config, settings: Settings) -> list[str]:
     arguments = ["--mlexp-stop-early"] if settings.stop_early else []
     if threads := config.getoption("mlexp_threads"):
         arguments.append(f"--mlexp-threads={threads}")
-    # pytest has no public way to list the options that a conftest.py added.
-    for option in config._parser._anonymous.options:
-        value, flag = config.getoption(option.dest, None), option.names()[-1]
-        if value == option.attrs().get("default") or value is None:
-            continue
-        if not isinstance(value, bool):
-            from pytest_mlexp.fingerprint import redact
-
-            values = value if isinstance(value, list) else [value]
-            arguments += [f"{flag}={redact(option.dest, str(each))}" for each in values]
-        elif flag in config.invocation_params.args:
-            arguments.append(flag)
+    for option in typed_options(config):
+        values = [redact_level(option.name, value) for value in option.values]
+        arguments += [f"{option.flag}={values[0]}"] if len(values) == 1 else [option.flag, *values]
     return arguments
 
 
