@@ -54,7 +54,7 @@ _VALUE = re.compile(
 _BRACKET = re.compile(rf"{_QUOTED}|[()\[\]{{}}]")
 _NO_SECRET = re.compile(r"""['"]?(?:None|True|False|\d+\.\d+|\*\*\*|<hidden.*|\$\{\w+\}|)['"]?""")
 _FORMS = re.compile(
-    r"""://[^\s/:@]*:(?!\*\*\*@|<hidden\ )([^\s/]+|(?!\d+/)[^\s@'"]+)@  # a URL's password
+    r"""://[^\s/:@]*:(?!\*\*\*@|<hidden\ )([^\s/]+|(?!\d+/)[^\s@'"]{1,256}+)@  # a URL's password
     |https?://([^\s/:@*]+)@  # a token in place of the user
     |\bBearer\ ((?=[\w.~+/-]*\d|[\w.~+/-]{16})[\w.~+/=-]+)
     |\b((?:sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza)(?=[\w-]*[A-Z])[\w-]{20,}
@@ -115,8 +115,11 @@ def redact_level(name: str, text: str) -> str:
 
 def redact(name: str, text: str) -> str:
     """Return a parameter's text, or a digest if it holds a secret or any variable's value."""
+    is_trivial = len(text) < _SHORTEST_SECRET or text in ("None", "True", "False")
+    if is_trivial and not is_secret_name(name):  # as most parameters are
+        return text
     level = redact_level(name, text)
-    if level == text and len(text) >= _SHORTEST_SECRET and _mask_variables(text) != text:
+    if level == text and _mask_variables(text) != text:
         return _digest(text)
     return level
 
@@ -134,7 +137,8 @@ def mask(text: str) -> str:
 def mask_known(text: str) -> str:
     """Mask only secrets whose values are known, as suits code: there `token=token` is none."""
     certain = [variable.value for variable in _environment() if variable.certain]
-    for secret in sorted([*_met, *certain], key=len, reverse=True):
+    present = [secret for secret in (*_met, *certain) if secret in text]
+    for secret in sorted(present, key=len, reverse=True):
         text = _replace(text, secret, MASK)
     return text
 
@@ -177,8 +181,6 @@ def _hide(secret: str) -> str:
 
 def _replace(text: str, value: str, substitute: str) -> str:
     """Replace a value. One that is a plain word is left alone inside a longer word or a path."""
-    if value not in text:
-        return text
     if not re.fullmatch(r"[\w.-]+", value) or _looks_random(value):
         return text.replace(value, substitute)
     return re.sub(rf"(?<![\w/\\]){re.escape(value)}(?![\w/\\])", lambda _: substitute, text)
@@ -193,7 +195,6 @@ def _replace_marked(text: str, substitute: Callable[[str], str]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-@lru_cache(maxsize=1024)
 def _marked(text: str) -> list[tuple[int, int]]:
     """Return where the text has secrets that their names or their forms give away."""
     forms = [form.span(form.lastindex or 0) for form in _FORMS.finditer(text)]
@@ -201,9 +202,10 @@ def _marked(text: str) -> list[tuple[int, int]]:
 
 
 def _entries(text: str) -> Iterator[tuple[int, int]]:
+    hidden = 0
     for entry in _ENTRY.finditer(text):
         name, start = entry[1] or entry[3], entry.end()
-        if not is_secret_name(name) or not (found := _VALUE.match(text, start)):
+        if start < hidden or not is_secret_name(name) or not (found := _VALUE.match(text, start)):
             continue
         end = _closing(text, start) if found["opening"] else found.end()
         value = text[start:end]
@@ -214,6 +216,7 @@ def _entries(text: str) -> Iterator[tuple[int, int]]:
         else:
             secret = _is_secret(name, value)
         if secret:
+            hidden = end
             yield start, end
 
 
@@ -229,7 +232,8 @@ def _closing(text: str, start: int) -> int:
 
 def _mask_variables(text: str) -> str:
     for name, value, _ in _environment():
-        text = _replace(text, value, f"${{{name}}}")
+        if value in text:
+            text = _replace(text, value, f"${{{name}}}")
     return text
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Level
+from pytest_mlexp.secrecy import conceal
 
 
 def default_name(estimator: Any) -> str:
@@ -27,7 +28,7 @@ def named_algorithms(algorithms: Any, name: str | None = None) -> dict[str, Any]
     for key in algorithms:
         if not (isinstance(key, str) and key):
             raise UsageError(f"An algorithm's name must be text, not {key!r}.")
-    return dict(algorithms)
+    return {conceal(key): algorithm for key, algorithm in algorithms.items()}
 
 
 def listed_datasets(datasets: Any) -> list[Any]:

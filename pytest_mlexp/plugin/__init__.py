@@ -51,8 +51,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, No
         metafunc.config.stash[_IN_EXPERIMENT] = False
 
 
-def pytest_make_parametrize_id(config: pytest.Config, val: object) -> str | None:
-    return parametrize.readable_id(val) if config.stash.get(_IN_EXPERIMENT, False) else None
+def pytest_make_parametrize_id(config: pytest.Config, val: object, argname: str) -> str | None:
+    in_experiment = config.stash.get(_IN_EXPERIMENT, False)
+    return parametrize.readable_id(argname, val) if in_experiment else None
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

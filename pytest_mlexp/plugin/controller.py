@@ -23,6 +23,7 @@ from pytest_mlexp.plugin import commands, options, startup, summary
 from pytest_mlexp.plugin.baselines import Baselines
 from pytest_mlexp.plugin.exits import never_green
 from pytest_mlexp.plugin.hub import Hub
+from pytest_mlexp.secrecy import mask
 
 if TYPE_CHECKING:
     from pytest_mlexp.store import Store
@@ -196,7 +197,8 @@ class Controller:
                 *(f"wrote the baseline {name}; commit it" for name in self._baselines.written),
                 *self._lines,
             ]
-            summary.write(terminalreporter, self._journal, self.settings, lines, self._errors)
+            errors = [mask(error) for error in self._errors]
+            summary.write(terminalreporter, self._journal, self.settings, lines, errors)
 
     def _clean_up(self) -> None:
         self._output.close()

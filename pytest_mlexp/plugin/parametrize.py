@@ -72,7 +72,12 @@ def algorithm_names(item: pytest.Item) -> dict[int, str]:
     )
 
 
-def readable_id(value: object) -> str | None:
+def readable_id(argument: str, value: object) -> str | None:
+    if isinstance(value, str):
+        from pytest_mlexp.secrecy import redact_level
+
+        shown = redact_level(argument, value)
+        return None if shown == value else shown
     datasets = sys.modules.get("pytest_mlexp.data.dataset")
     if datasets and isinstance(value, datasets.Dataset):
         return value.name

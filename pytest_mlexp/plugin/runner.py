@@ -15,7 +15,7 @@ from pytest_mlexp.engine.messages import Call, Link, Note, Store
 from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.errors import Inconclusive, MlexpError
 from pytest_mlexp.hashing import root_seed
-from pytest_mlexp.plugin import commands, parametrize, startup
+from pytest_mlexp.plugin import commands, masking, parametrize, startup
 from pytest_mlexp.results.series import running_test
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Session(Protocol):
 class RunningTest:
     """Hears of one test's verdicts and baseline entries."""
 
-    def __init__(self, item: pytest.Item, session: Session) -> None:
+    def __init__(self, item: pytest.Item, session: Session, shaping: list[str]) -> None:
         self.test = item.nodeid
         self.update_baseline: bool = item.config.getoption("mlexp_update_baseline")
         self.has_siblings = hasattr(item, "callspec")
@@ -52,13 +52,12 @@ class RunningTest:
         self.checked = 0  # how many verdicts have had their chance to be looked at
         self.entries: list[Mapping[str, Any]] = []
         self._item = item
+        self._shaping = shaping
         self._session = session
 
     @cached_property
     def rerun(self) -> str:
-        settings = self._session.settings
-        shaping = commands.shaping_arguments(self._item.config, settings)
-        return commands.rerun_command(self._item, settings.seed, shaping)
+        return commands.rerun_command(self._item, self._session.settings.seed, self._shaping)
 
     @property
     def names(self) -> Mapping[int, str]:
@@ -100,6 +99,10 @@ class Runner:
         token = root_seed.set(session.settings.seed)
         config.add_cleanup(lambda: root_seed.reset(token))
 
+    @cached_property
+    def _shaping(self) -> list[str]:
+        return commands.shaping_arguments(self._config, self._session.settings)
+
     def lab(self) -> Lab:
         if self._lab is None:
             session = self._session
@@ -119,7 +122,7 @@ class Runner:
         # Before a time limit starts: one that ended the fixture would fail every later test.
         if parametrize.is_experiment(item):
             _load_lab()
-        self._test = RunningTest(item, self._session)
+        self._test = RunningTest(item, self._session, self._shaping)
         token = running_test.set(self._test)
         try:
             return (yield)
@@ -175,6 +178,15 @@ class Runner:
                 "fulltrace"
             ):
                 _unlink_our_frames(info.tb)
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_makereport")
+    def pytest_mask_report(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if parametrize.is_experiment(item):
+            masking.mask_report(report)
+        return report
 
     def _current(self) -> RunningTest:
         assert self._test is not None
