@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pytest_mlexp.data.cells import floats_would_merge
 from pytest_mlexp.data.validation import preview, require_unique_columns
 from pytest_mlexp.errors import DataError
 
@@ -216,9 +217,12 @@ def _read_column(attribute: _Attribute, cells: list[str], numbers: Sequence[int]
 
     if attribute.kind == "numeric":
         try:
-            return np.array(cells, dtype=float)
+            values = np.array(cells, dtype=float)
         except ValueError:  # some cell is missing, quoted, omitted or wrong
-            return convert(_read_number, omitted=0.0, missing=np.nan, dtype=float)
+            values = convert(_read_number, omitted=0.0, missing=np.nan, dtype=float)
+        if floats_would_merge(cells, values):
+            return pd.Categorical(convert(str, omitted="0", missing=None, dtype=object))
+        return values
     if attribute.kind == "nominal":
         codes = convert(_level_reader(attribute.levels), omitted=0, missing=-1, dtype=int)
         return pd.Categorical.from_codes(codes, attribute.levels)

@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from pytest_mlexp.data.cache import CACHE
-from pytest_mlexp.data.delimited import CsvOptions
 from pytest_mlexp.data.files import File
+from pytest_mlexp.data.layout import CsvOptions
 from pytest_mlexp.data.leaks import Allow, Leak, check_allow
-from pytest_mlexp.data.sources import Bundled, Generated, InMemory, OpenML, Source
+from pytest_mlexp.data.openml import OpenML
+from pytest_mlexp.data.roles import Roles
+from pytest_mlexp.data.sources import Bundled, Generated, InMemory, Source
 from pytest_mlexp.data.table import Table, Task
 from pytest_mlexp.data.validation import Content, make_table
 from pytest_mlexp.errors import DataError
 from pytest_mlexp.hashing import digest, root_seed
+from pytest_mlexp.secrecy import conceal
 
 _MAX_NAME = 100
 
@@ -90,6 +93,7 @@ class Dataset:
         drop: str | Iterable[str] = (),
         groups: str | None = None,
         sample_weight: str | None = None,
+        drop_missing_target: bool = False,
         name: str | None = None,
         positive: Any = None,
         task: Task | None = None,
@@ -99,9 +103,12 @@ class Dataset:
         delimiter: str | None = None,
         decimal: str | None = None,
         header: bool | None = None,
+        skip_lines: int | None = None,
+        quoted: bool | None = None,
+        sheet: str | None = None,
         allow: Allow = (),
     ) -> Dataset:
-        """Use an ARFF, CSV, TSV or Parquet file, which is read when a test needs it.
+        """Use a CSV, TSV, Excel, ARFF or Parquet file, which is read when a test needs it.
 
         `X` is a DataFrame, with nominal columns as categories and missing cells as NaN.
 
@@ -113,18 +120,26 @@ class Dataset:
             Columns to leave out, such as identifiers.
         groups, sample_weight : str, optional
             The columns that hold these. They are no features.
+        drop_missing_target : bool
+            Leave out the rows that lack a target, which are otherwise an error.
         name : str, optional
             By default, the file's stem.
         encoding : str
-            Of an ARFF, CSV or TSV file.
+            Of an ARFF, CSV or TSV file. These may be compressed, as in "rows.csv.gz".
         missing : str or list of str
-            The CSV cells that mean "missing".
+            The CSV or Excel cells that mean "missing". Numbers are matched by value.
         nominal : str or list of str
-            CSV columns to read as categories, whatever they look like.
+            CSV or Excel columns to read as categories, whatever they look like.
         delimiter, decimal : str, optional
             A CSV file's separator and decimal mark, where the file leaves them in doubt.
         header : bool, optional
-            Whether a CSV file names its columns. If not, they are "column_1" and so on.
+            Whether a CSV or Excel file names its columns. If not, they are "column_1" and so on.
+        skip_lines : int, optional
+            The number of lines above the table. By default, titles and comments are skipped.
+        quoted : bool, optional
+            Whether quotes enclose a CSV file's cells, or are ordinary characters.
+        sheet : str, optional
+            The name of the worksheet, if several hold a table.
         """
         options = CsvOptions(
             missing=_names(missing),
@@ -132,19 +147,20 @@ class Dataset:
             delimiter=delimiter,
             decimal=decimal,
             header=header,
+            skip_lines=skip_lines,
+            quoted=quoted,
         )
-        file = File(
-            path=Path(path).expanduser().absolute(),
+        roles = Roles(
             targets=() if target is None else _names(target),
             drop=_names(drop),
             groups=groups,
             sample_weight=sample_weight,
-            encoding=encoding,
-            csv=options,
+            drop_missing_target=drop_missing_target,
         )
-        return cls.from_source(
-            file, file.path.stem if name is None else name, positive, task, allow
-        )
+        path = Path(path).expanduser().absolute()
+        file = File(path=path, roles=roles, encoding=encoding, csv=options, sheet=sheet)
+        name = file.unpacked.stem if name is None else name
+        return cls.from_source(file, name, positive, task, allow)
 
     @classmethod
     def from_openml(
@@ -205,7 +221,7 @@ class Dataset:
         if not isinstance(name, str) or not name.strip():
             raise DataError(f"A dataset's name must be a string that is not empty, not {name!r}.")
         self._source = source
-        self._name = name
+        self._name = conceal(name)
         self._positive = positive
         self._task = task
         self._allow = check_allow(allow)

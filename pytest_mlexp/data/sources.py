@@ -18,6 +18,7 @@ from pytest_mlexp.data.validation import Content, preview
 from pytest_mlexp.errors import DataError
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.randomness import globals_restored, seed_globals
+from pytest_mlexp.secrecy import conceal
 
 _BUNDLED: dict[str, Task] = {
     "breast_cancer": "classification",
@@ -74,40 +75,6 @@ class Bundled:
         return self
 
 
-@dataclass(frozen=True)
-class OpenML:
-    data_id: int
-    target: str | None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.data_id, int | np.integer) or self.data_id < 1:
-            raise DataError(
-                f"from_openml takes a dataset's number, such as 61, not {self.data_id!r}. "
-                "Unlike a name, the number fixes the version."
-            )
-
-    def read(self, seed: int) -> Content:
-        from sklearn import datasets
-
-        try:
-            bunch = datasets.fetch_openml(
-                data_id=int(self.data_id), target_column=self.target or "default-target"
-            )
-        except (OSError, ValueError, KeyError) as error:
-            raise DataError(
-                f"Cannot fetch dataset {self.data_id} from OpenML: {error}. Check the number and "
-                "the connection, or download its ARFF file and use Dataset.from_file."
-            ) from error
-        if bunch.target is None:
-            raise DataError("OpenML names no target for it. Pass target= with a column's name.")
-        # OpenML declares classes as nominal, so a numeric target is a quantity.
-        numeric = np.asarray(bunch.target).dtype.kind in "iuf"
-        return Content(X=bunch.data, y=bunch.target, task="regression" if numeric else None)
-
-    def recipe(self, seed: int) -> Hashable:
-        return self
-
-
 class Generated:
     """The result of a loader or generator. `draw` numbers the points of a sweep."""
 
@@ -121,8 +88,10 @@ class Generated:
         given = {**bound, **arguments}.get("random_state") is not None
         self._wants_seed = "random_state" in parameters and not given
         name = describe(function)
-        self.call = describe_call(name, arguments) if arguments else name
-        self._label = self.call if draw is None else draw
+        call = describe_call(name, arguments) if arguments else name
+        self.call = conceal(call)
+        # Only a seed is made of this, and no variable of the environment may change a seed.
+        self._label = call if draw is None else draw
 
     def read(self, seed: int) -> Content:
         seed = derive_seed(seed, "dataset", self._label)

@@ -1,4 +1,6 @@
+import gzip
 import os
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -90,6 +92,69 @@ def test_bad_options_are_explained(path, options, message):
 
 def test_formats_and_options_that_do_not_fit_are_refused_without_a_read():
     with pytest.raises(DataError, match="from_function"):
-        Dataset.from_file("book.xlsx")
-    with pytest.raises(DataError, match="for CSV files"):
+        Dataset.from_file("book.ods")
+    with pytest.raises(DataError, match="missing= is for CSV and Excel files"):
         Dataset.from_file("a.arff", missing="-")
+    with pytest.raises(DataError, match="sheet= is for Excel files"):
+        Dataset.from_file("a.csv", sheet="May")
+    with pytest.raises(DataError, match="Unpack"):
+        Dataset.from_file("a.xlsx.zip")
+
+
+@pytest.mark.parametrize("ending", [".csv.gz", ".CSV.BZ2", ".data.xz", ".zip", ".csv.tar.gz"])
+def test_a_compressed_file_reads_like_the_plain_one(path, ending):
+    packed = path.with_suffix(ending)
+    pd.read_csv(path, dtype=str).to_csv(packed, index=False, lineterminator="\r")
+    dataset = Dataset.from_file(packed)
+    assert (dataset.name, dataset.load(0).key) == ("things", Dataset.from_file(path).load(0).key)
+    for damaged in (packed.read_bytes()[:40], CLEAN.encode()):
+        packed.write_bytes(damaged)
+        with pytest.raises(DataError, match="cannot be unpacked"):
+            dataset.load(0)
+
+
+def test_an_archive_of_several_files_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "both.zip", "w") as archive:
+        archive.writestr("train.csv", CLEAN)
+        archive.writestr("test.csv", CLEAN)
+    with pytest.raises(DataError, match=r"train\.csv"):
+        Dataset.from_file(tmp_path / "both.zip").load(0)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("census.test", {}), ("Messages", {}), ("d.all", {"delimiter": ","})]
+)
+def test_plain_text_may_have_another_ending(path, name, options):
+    assert len(Dataset.from_file(path.rename(path.with_name(name)), **options).y) == 3
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), ("true", "false"), ("up", "down")])
+def test_dropping_rows_without_a_target_is_like_deleting_their_lines(tmp_path, labels):
+    kept = "x,kind,g,y\n4,p,a,{0}\n9,q,b,{1}\n5,p,b,{1}\n".format(*labels)
+    (tmp_path / "kept.csv").write_text(kept)
+    (tmp_path / "all.csv").write_text(kept.replace("9,", ",r,c,\n9,") + "7,p,,NaN\n")
+    with pytest.raises(DataError, match="missing in 2 of 5 rows"):
+        Dataset.from_file(tmp_path / "all.csv", groups="g").load(0)
+    found = Dataset.from_file(tmp_path / "all.csv", groups="g", drop_missing_target=True)
+    assert found.load(0).key == Dataset.from_file(tmp_path / "kept.csv", groups="g").load(0).key
+
+
+def test_weights_are_dropped_with_their_rows(tmp_path):
+    path = tmp_path / "d.arff.gz"
+    text = b"@attribute x real\n@attribute y {a,b}\n@data\n4,a,{2}\n1,?,{3}\n9,b,{5}\n"
+    path.write_bytes(gzip.compress(text))
+    table = Dataset.from_file(path, drop_missing_target=True).load(0)
+    assert (table.X["x"].tolist(), table.sample_weight.tolist()) == ([4, 9], [2, 5])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".arff", ".parquet"])
+def test_long_integers_beside_a_gap_stay_distinct(tmp_path, suffix):
+    path, accounts = tmp_path / f"d{suffix}", [-(2**60), -(2**60) - 1, None]
+    if suffix == ".parquet":
+        pyarrow = pytest.importorskip("pyarrow")
+        parquet = pytest.importorskip("pyarrow.parquet")
+        parquet.write_table(pyarrow.table({"x": accounts, "y": [0.5] * 3}), path)
+    else:
+        header = "x,y\n" if suffix == ".csv" else "@attribute x integer\n@attribute y real\n@data\n"
+        path.write_text(header + "".join(f"{account or '?'},0.5\n" for account in accounts))
+    assert Dataset.from_file(path).X["x"].dropna().tolist() == list(map(str, accounts[:2]))

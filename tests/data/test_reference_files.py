@@ -9,7 +9,9 @@ from scipy.io.arff import loadarff
 
 from pytest_mlexp import DataError, Dataset
 from pytest_mlexp.data.arff import read_arff
-from pytest_mlexp.data.delimited import CsvOptions, read_delimited
+from pytest_mlexp.data.delimited import read_delimited
+from pytest_mlexp.data.layout import CsvOptions
+from pytest_mlexp.data.roles import Roles
 
 
 def cases(folder, suffix):
@@ -73,7 +75,7 @@ def test_arff_samples_read_as_in_weka(shared_data):
 
 def test_csv_samples_read_as_published(shared_data):
     for path, facts in cases(shared_data / "formats", ".csv"):
-        frame = read_delimited(path.read_text(encoding="utf-8"), CsvOptions())
+        frame = read_delimited(path.read_text(encoding="utf-8"), CsvOptions(), Roles())
         texts = [
             ["" if pd.isna(x) else x if isinstance(x, str) else f"{x:g}" for x in row]
             for row in frame.itertuples(index=False)
