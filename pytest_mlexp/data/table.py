@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Task = Literal["classification", "regression"]
 
 MAX_CLASSES = 20  # integers with more distinct values than this may be a quantity
+
+_IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None), type(pd.NA)})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TargetForm:
+    """What a pandas `y` has besides its values."""
+
+    index: pd.Index | None  # None where X has one
+    names: tuple[Hashable, ...]
+    categories: tuple[pd.CategoricalDtype | None, ...]  # of each column
+    values_key: str  # the table's key without all this
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +40,12 @@ class Table:
     sample_weight: NDArray[np.float64] | None
     positive: Any
     task: Task | None  # None where whole numbers could be either; the algorithm then decides
+    form: TargetForm | None = None  # None where y was no pandas object
+
+    @property
+    def values_key(self) -> str:
+        """What records and baselines know the data by, whatever form y was given in."""
+        return self.form.values_key if self.form else self.key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +79,51 @@ class Rows:
 
 
 def take_rows(X: Any, indices: NDArray[np.intp]) -> Any:
-    """Return a copy of some rows, which a learner is free to overwrite."""
+    """Return a copy of some rows. Cells that are objects stay shared; see `unshare_cells`."""
     if isinstance(X, list):
         return [X[index] for index in indices]
     if type(X) is np.ndarray and X.flags.c_contiguous:
         return X.take(indices, axis=0)  # quicker than indexing, and with the same memory order
     return X.take(indices) if hasattr(X, "iloc") else X[indices]
+
+
+def has_mutable_cells(X: Any) -> bool:
+    """Say whether X holds objects, such as arrays or dicts, that a copy of X would share."""
+    if isinstance(X, pd.DataFrame):
+        return any(has_mutable_cells(X.iloc[:, column]) for column in _object_columns(X))
+    if isinstance(X, np.ndarray | pd.Series) and X.dtype == object:
+        X = np.asarray(X).ravel().tolist()
+    return isinstance(X, list) and not _IMMUTABLE.issuperset(map(type, X))
+
+
+def unshare_cells(X: Any) -> Any:
+    """Given a new copy of some rows, return it with copies of the objects in it too."""
+    if isinstance(X, list):
+        return [_copied_cell(cell) for cell in X]
+    if isinstance(X, pd.DataFrame):
+        for column in _object_columns(X):
+            X.isetitem(column, unshare_cells(X.iloc[:, column]))
+        return X
+    cells = np.empty_like(X, dtype=object, subok=False)
+    np.frompyfunc(_copied_cell, 1, 1)(np.asarray(X), out=cells)
+    if isinstance(X, pd.Series):
+        return pd.Series(cells, index=X.index, name=X.name, dtype=object)
+    return cells
+
+
+def _object_columns(frame: pd.DataFrame) -> list[int]:
+    return [column for column, dtype in enumerate(frame.dtypes.tolist()) if dtype == np.object_]
+
+
+def _copied_cell(cell: Any) -> Any:
+    kind = type(cell)
+    if kind in _IMMUTABLE:
+        return cell
+    if kind in (list, dict):
+        items = cell.values() if kind is dict else cell
+        if _IMMUTABLE.issuperset(map(type, items)):
+            return cell.copy()  # many times as quick
+    try:
+        return copy.deepcopy(cell)
+    except TypeError:  # a step's output may be anything, such as an open file for each row
+        return cell

@@ -332,9 +332,9 @@ def parameter_column(name: str) -> str:
 
 def set_parameter(estimator: Any, name: str, value: Any) -> Any:
     """Set the parameter that a full or bare name means, in place, and return the estimator."""
-    from sklearn.base import clone
+    from pytest_mlexp.engine.copies import unfitted_copy
 
-    path, value = find_parameter(estimator, name), clone(value, safe=False)
+    path, value = find_parameter(estimator, name), unfitted_copy(name, value)
     if hasattr(estimator, "set_params"):
         estimator.set_params(**{path: value})
     else:

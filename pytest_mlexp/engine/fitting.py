@@ -13,15 +13,17 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from pytest_mlexp import randomness
-from pytest_mlexp.data.table import Rows
+from pytest_mlexp.data.table import Rows, Table
+from pytest_mlexp.data.targets import targets_of
 from pytest_mlexp.engine import clock, ensembles, metrics, predictions, seeds
 from pytest_mlexp.engine.answers import answering_once
 from pytest_mlexp.engine.arrays import ignores_names
 from pytest_mlexp.engine.chains import Chain
 from pytest_mlexp.engine.conditions import Condition
-from pytest_mlexp.engine.estimators import prepare_fit
+from pytest_mlexp.engine.groups import given_groups
 from pytest_mlexp.engine.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
 from pytest_mlexp.engine.messages import Task
+from pytest_mlexp.engine.metadata import ignores_target_form, weight_arguments
 from pytest_mlexp.engine.metrics import Scorer
 from pytest_mlexp.engine.predictions import best_kind, kind_of
 from pytest_mlexp.engine.problem import Problem
@@ -49,6 +51,10 @@ class FoldJob(Job):
     _arrangements: dict[tuple[int, ...], Arrangement] = field(default_factory=dict, init=False)
 
     @property
+    def table(self) -> Table:
+        return self.problem.table
+
+    @property
     def families(self) -> tuple[int, ...]:
         numbers: dict[str, int] = {}
         return tuple(numbers.setdefault(chain.family, len(numbers)) for chain in self.chains)
@@ -70,6 +76,20 @@ class FoldJob(Job):
             [hidden and not modules and ignores_names(step) for step in chain.steps]
             for chain, modules in zip(self.chains, self.modules, strict=True)
         ]
+
+    @cached_property
+    def _takes_plain_targets(self) -> list[list[bool]]:
+        """By chain and step: whether an array will do for a pandas `y`."""
+        return [
+            [not (self.pause or modules) and ignores_target_form(step) for step in chain.steps]
+            for chain, modules in zip(self.chains, self.modules, strict=True)
+        ]
+
+    def _targets(self, experiment: int, step: int, train: Rows) -> Any:
+        table = self.problem.table
+        if table.form is None or self._takes_plain_targets[experiment][step]:
+            return train.y.copy()
+        return targets_of(table, train)
 
     @cached_property
     def _parts(self) -> tuple[Part, ...]:
@@ -165,7 +185,9 @@ class FoldJob(Job):
                 stage = stage.as_arrays()
             if index + 1 < len(keys):
                 step = self._templates[experiment][index].build(self.seed, repeat, fold)
-                stage = transform(step, stage, train, caught)
+                stage = transform(
+                    step, stage, self._targets(experiment, index, train), train, caught
+                )
                 if index < len(lasting):
                     RECENT.keep((lasting[index], *place), stage)
         return stage
@@ -176,13 +198,14 @@ class FoldJob(Job):
         place, train = self.splits[split], rows["train"]
         with self._blaming(members[0], split):
             model = self._templates[members[0]][-1].build(self.seed, place.repeat, place.fold)
-            X, y = stage.X, train.y.copy()  # the debugger shows them by these names
-            arguments = prepare_fit(model, X, train, weighted=True)
-            if self.pause:
-                breakpoint()
-            started = clock.now()
-            model.fit(X, y, **arguments)
-            seconds = clock.since(started)
+            X, y = stage.X, self._targets(members[0], -1, train)  # the debugger's names for them
+            weights = weight_arguments(model, train)
+            with given_groups(model, train, weighted=bool(weights)) as groups:
+                if self.pause:
+                    breakpoint()
+                started = clock.now()
+                model.fit(X, y, **weights, **groups)
+                seconds = clock.since(started)
         warned = [*stage.warnings, *drain(caught)]
         truth = {part: rows[part].without_features() for part in self._parts}
         fits = []
@@ -260,7 +283,7 @@ class FoldJob(Job):
                     Pipeline(list(zip(names, (*stage.steps, last), strict=True))) if names else last
                 )
                 part = rows[scorer.record.part]
-                own = replace(part, X=copied(part.X), y=part.y.copy())
+                own = replace(part, X=copied(part.X), y=targets_of(self.problem.table, part))
                 fit.scores[scorer.record.key] = metrics.score_model(scorer, model, own)
 
     def _score(self, fits: Sequence[Fit]) -> None:

@@ -11,29 +11,26 @@ from functools import partial
 from typing import Any
 
 from pytest_mlexp.data.dataset import Dataset
+from pytest_mlexp.data.leaks import Leak
 from pytest_mlexp.data.table import Table, Task
 from pytest_mlexp.engine.arguments import check_distinct
 from pytest_mlexp.engine.conditions import Condition
-from pytest_mlexp.engine.estimators import (
-    Algorithm,
-    is_supervised,
-    private_copy,
-    task_of,
-    weight_argument,
-)
+from pytest_mlexp.engine.copies import private_copy
+from pytest_mlexp.engine.estimators import Algorithm, is_pairwise, is_supervised, task_of
 from pytest_mlexp.engine.factors import RESERVED_COLUMNS, Factor, label_levels
+from pytest_mlexp.engine.metadata import can_be_weighted
 from pytest_mlexp.engine.metrics import Scorer, check_metric
 from pytest_mlexp.engine.problem import Problem
 from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.engine.splits import Splits, count_splits, make_splits
 from pytest_mlexp.errors import FoldError, UsageError
-from pytest_mlexp.fingerprint import Fingerprint, config_ingredients, fingerprint, redact
-from pytest_mlexp.fingerprint.secrecy import is_secret_name
+from pytest_mlexp.fingerprint import Fingerprint, config_ingredients, fingerprint, named_files
 from pytest_mlexp.hashing import digest, unique_key
 from pytest_mlexp.records import AlgorithmRecord, Design, ExperimentRecord, Level, Split
+from pytest_mlexp.secrecy import redact_level
 
 # Raise this when a change to the engine gives the same key another outcome.
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 _CACHED_INDICES = 20_000_000
 _UNCHANGED = Condition()
 
@@ -43,20 +40,22 @@ class Data:
     """A dataset as it was when it was planned, with its splits."""
 
     dataset: Dataset
-    key: str
+    key: str  # of its values, as the records have it
+    table_key: str  # of those and the form of y: all that a fit can see
     origin: str
     task: Task
     seed: int
     cv: Any
     splits: Splits
     loaded: Problem | None
+    files: str  # a digest of the files that X names, if any
 
     def problem(self) -> Problem:
         return self.loaded or self.reload()
 
     def reload(self) -> Problem:
         table = self.dataset.load(self.seed)
-        if table.key != self.key:
+        if table.key != self.table_key or named_files(table.X) != self.files:
             raise FoldError(
                 f"The dataset {self.dataset.name!r} has changed since it was evaluated, so more "
                 "of those results cannot be computed. Evaluate it again."
@@ -134,6 +133,10 @@ class Planner:
             columns = {factor.name: factor.labels[pick] for factor, pick in picked}
             for name, algorithm in plain.items():
                 configured = _configured(name, algorithm, chosen)
+                for each in data if configured is not algorithm else ():
+                    _check_suits(
+                        name, configured.estimator, each.dataset.name, each.problem().table
+                    )
                 variants.append(partial(self.experiment, name, configured, columns, condition))
         by_algorithm = [variants[start :: len(plain)] for start in range(len(plain))]
         return [make(data=each) for makers in by_algorithm for each in data for make in makers]
@@ -172,12 +175,7 @@ class Planner:
                     f"{name!r} is neither a classifier nor a regressor, so what it predicts is no "
                     "guess at the targets. Give metrics= that suit it."
                 )
-            if table.sample_weight is not None and not weight_argument(estimator):
-                raise UsageError(
-                    f"{dataset.name!r} has sample weights, but the fit of {name!r} takes none, or "
-                    "resamples the rows. Choose another learner, or make the Dataset without "
-                    "sample_weight."
-                )
+            _check_suits(name, estimator, dataset.name, table)
         for scorer in scorers:
             try:
                 check_metric(scorer, problem)
@@ -187,11 +185,22 @@ class Planner:
 
     def data(self, dataset: Dataset, problem: Problem, cv: Any, seed: int) -> Data:
         try:
-            splits = self._cached_splits(cv, problem, seed)
+            splits = self._cached_splits(cv, problem, seed, dataset.allow)
         except UsageError as error:
             raise UsageError(f"On {dataset.name!r}: {error}") from error.__cause__
         table = problem.table
-        return Data(dataset, table.key, table.origin, problem.task, seed, cv, splits, problem)
+        return Data(
+            dataset=dataset,
+            key=table.values_key,
+            table_key=table.key,
+            origin=table.origin,
+            task=problem.task,
+            seed=seed,
+            cv=cv,
+            splits=splits,
+            loaded=problem,
+            files=named_files(table.X),
+        )
 
     def experiment(
         self,
@@ -206,12 +215,14 @@ class Planner:
         seed = data.seed if data else self.settings.seed
         environment = self._environment()
         algorithm_key = _key(algorithm.fingerprint)
-        content = {"data": data.key} if data else {}
+        content = {"data": data.table_key} if data else {}
+        if data and data.files:
+            content["named files"] = data.files
         record = ExperimentRecord(
             key=digest(
                 ENGINE_VERSION,
                 algorithm_key,
-                data and (data.key, data.task),
+                data and (data.table_key, data.task, data.files),
                 _key(condition.fingerprint),
                 seed,
                 sorted(environment.items()),
@@ -288,14 +299,16 @@ class Planner:
             environment = {**environment, "config:threads": str(self.settings.threads)}
         return environment
 
-    def _cached_splits(self, cv: Any, problem: Problem, seed: int) -> Splits:
+    def _cached_splits(
+        self, cv: Any, problem: Problem, seed: int, allow: frozenset[Leak]
+    ) -> Splits:
         if cv is not self._cv[0]:  # each call has its own copy, so one fingerprint serves it
             self._cv = cv, _name_of(cv)
         if (name := self._cv[1]) is None:
-            return make_splits(cv, problem, seed)
-        key = (problem.table.key, problem.task, seed, name)
+            return make_splits(cv, problem, seed, allow)
+        key = (problem.table.key, problem.task, seed, name, allow)
         if key not in self._splits:
-            self._splits[key] = make_splits(cv, problem, seed)
+            self._splits[key] = make_splits(cv, problem, seed, allow)
         self._splits.move_to_end(key)
         splits = self._splits[key]
         size = splits.design.rows * len(splits.design.splits)
@@ -326,9 +339,7 @@ def _key(found: Fingerprint) -> str:
 
 
 def _public(column: str, level: Level) -> Level:
-    """Hide a level that is a secret. Others stay, even if a variable happens to hold them."""
-    secret = isinstance(level, str) and (is_secret_name(column) or "://" in level)
-    return redact(column, level) if isinstance(level, str) and secret else level
+    return redact_level(column, level) if isinstance(level, str) else level
 
 
 def _code_of(found: Fingerprint) -> dict[str, str]:
@@ -343,6 +354,22 @@ def _configured(name: str, algorithm: Algorithm, levels: list[tuple[Factor, Any]
     for factor, level in configuring:
         estimator = factor.configure(estimator, level)
     return Algorithm.of(private_copy(name, estimator))
+
+
+def _check_suits(name: str, estimator: Any, dataset: str, table: Table) -> None:
+    if table.sample_weight is not None and not can_be_weighted(estimator):
+        raise UsageError(
+            f"{dataset!r} has sample weights, but the fit of {name!r} takes none, or resamples "
+            "the rows. Choose another learner, or make the Dataset without sample_weight."
+        )
+    rows = len(table.y)
+    shape = getattr(table.X, "shape", (rows,))
+    if shape != (rows, rows) and is_pairwise(estimator):
+        raise UsageError(
+            f"{name!r} takes precomputed distances or kernel values, so X must be a square matrix "
+            f"with a column for each row, but that of {dataset!r} has the shape {shape}. Give the "
+            "matrix of all rows against all rows, or name a metric or kernel to compute."
+        )
 
 
 def _task(dataset: str, table: Table, estimators: Mapping[str, Any]) -> Task:

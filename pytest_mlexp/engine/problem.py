@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_mlexp.data.table import Rows, Table, Task, take_rows
+from pytest_mlexp.data.table import (
+    Rows,
+    Table,
+    Task,
+    has_mutable_cells,
+    take_rows,
+    unshare_cells,
+)
 
 
 class Problem:
@@ -63,6 +70,10 @@ class Problem:
             return labels.index(self.table.positive)
         return labels.index(1) if len(labels) == 2 and 1 in labels else None
 
+    @cached_property
+    def _has_mutable_cells(self) -> bool:
+        return has_mutable_cells(self.table.X)
+
     def encode(self, labels: Any) -> NDArray[np.intp]:
         """Return the position of each label in `classes`."""
         assert self.classes is not None
@@ -81,8 +92,9 @@ class Problem:
     def rows(self, indices: NDArray[np.intp], *, features: bool = True) -> Rows:
         """Return a private copy of some rows."""
         table = self.table
+        X = take_rows(table.X, indices) if features else None
         return Rows(
-            X=take_rows(table.X, indices) if features else None,
+            X=unshare_cells(X) if features and self._has_mutable_cells else X,
             y=take_rows(self.y, indices),
             positions=indices,
             groups=None if table.groups is None else table.groups[indices],

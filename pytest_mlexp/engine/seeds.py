@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from pytest_mlexp.engine.components import is_catboost, is_frozen
 from pytest_mlexp.hashing import derive_seed
 
 _ATOMS = frozenset({type(None), bool, int, float, str})
@@ -39,10 +40,20 @@ def fit_seed(root: int, repeat: int, fold: int, path: str = "random_state") -> i
 
 def is_unseeded(component: Any) -> bool:
     """Say whether an estimator or a splitter has a seed for us to fill."""
+    if is_catboost(component):  # it keeps only the parameters that were given, and defaults to 0
+        given = component.get_params()
+        return given.get("random_seed") is None and given.get("random_state") is None
     settings = getattr(component, "__dict__", {})
     # KFold refuses a seed that it would not use, and so does whatever hands its own to KFold.
     ordered = settings.get("shuffle") is False and (hasattr(component, "split") or "cv" in settings)
     return settings.get("random_state", 0) is None and not ordered
+
+
+def _set_seed(component: Any, seed: int) -> None:
+    if is_catboost(component):
+        component.set_params(random_seed=seed)
+    else:
+        component.random_state = seed
 
 
 def is_named_step(item: Any) -> bool:
@@ -78,7 +89,7 @@ class Template:
         for component, path in self.unseeded:
             # A component that its owner does not copy is seeded by the global generators.
             if id(component) in copies:
-                copies[id(component)].random_state = fit_seed(root, repeat, fold, path)
+                _set_seed(copies[id(component)], fit_seed(root, repeat, fold, path))
         return model
 
     def _search(self, value: Any, path: tuple[str, ...], seen: set[int]) -> None:
@@ -86,7 +97,7 @@ class Template:
         if value is None or isinstance(value, str | int | float | type) or id(value) in seen:
             return
         seen.add(id(value))
-        if type(value).__name__ == "FrozenEstimator":
+        if is_frozen(value):
             self._frozen.append(value)
         elif isinstance(value, dict):
             for index, (name, item) in enumerate(value.items()):

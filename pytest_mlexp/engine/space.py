@@ -13,6 +13,7 @@ from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.data.describe import describe
 from pytest_mlexp.data.sources import Generated, check_arguments
 from pytest_mlexp.data.table import Rows
+from pytest_mlexp.data.targets import targets_of
 from pytest_mlexp.data.validation import Content, preview
 from pytest_mlexp.engine.factors import (
     Factor,
@@ -149,22 +150,22 @@ def _points(
             (_NOISE[name]([given[name]]), given[name]) for name in given if name in _NOISE
         )
         for name, algorithm in algorithms.items():
-            estimator, settings = _draw_estimator(algorithm, seed, index)
+            estimator, settings = _draw_estimator(name, algorithm, seed, index)
             values = {parameter_column(k): to_level(v) for k, v in (settings | properties).items()}
             yield Point(index, name, estimator, dataset, values, levels)
 
 
-def _draw_estimator(space: Any, seed: int, index: int) -> tuple[Any, dict[str, Any]]:
-    from sklearn.base import clone
+def _draw_estimator(name: str, space: Any, seed: int, index: int) -> tuple[Any, dict[str, Any]]:
+    from pytest_mlexp.engine.copies import unfitted_copy
 
     if not isinstance(space, Space):
         return space, {}
     drawn = space.draw(seed, index)
-    estimator = clone(space.base, safe=False)
+    estimator = unfitted_copy(name, space.base)
     settings = space.fixed | drawn
     # A step must be replaced before its own parameters are set.
-    for name in sorted(settings, key=lambda name: find_parameter(space.base, name).count("__")):
-        set_parameter(estimator, name, settings[name])
+    for path in sorted(settings, key=lambda path: find_parameter(space.base, path).count("__")):
+        set_parameter(estimator, path, settings[path])
     return estimator, drawn
 
 
@@ -174,9 +175,11 @@ def _draw_dataset(space: Dataset | Space, seed: int, index: int) -> tuple[Datase
     drawn, base = space.draw(seed, index), space.base
     if isinstance(base, Dataset):
         variation = _Variation(base, space.fixed | drawn, index)
-        return Dataset.from_source(variation, f"{base.name}#{index}"), drawn
+        return Dataset.from_source(variation, f"{base.name}#{index}", allow=base.allow), drawn
     generated = Generated(base, space.fixed | drawn, draw=index)
-    return Dataset.from_source(generated, f"{describe(base)}#{index}"), drawn
+    # A generator has no Dataset to take the option, and its columns are as its author meant them.
+    meant = ("row_number", "target_in_features", "shuffled_dates")
+    return Dataset.from_source(generated, f"{describe(base)}#{index}", allow=meant), drawn
 
 
 def _varies(value: Any) -> bool:
@@ -244,7 +247,7 @@ class _Variation:
                 raise DataError(f"{name}={level!r}: {error}") from None
         return Content(
             X=rows.X,
-            y=rows.y,
+            y=targets_of(table, rows),
             groups=rows.groups,
             sample_weight=rows.sample_weight,
             positive=table.positive,

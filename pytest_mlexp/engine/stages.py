@@ -13,10 +13,10 @@ from scipy import sparse
 
 from pytest_mlexp import randomness
 from pytest_mlexp.data.cache import size_in_bytes
-from pytest_mlexp.data.table import Rows
+from pytest_mlexp.data.table import Rows, has_mutable_cells, unshare_cells
 from pytest_mlexp.engine import clock
 from pytest_mlexp.engine.arrays import is_numeric_frame
-from pytest_mlexp.engine.estimators import prepare_fit
+from pytest_mlexp.engine.groups import given_groups
 from pytest_mlexp.engine.job import Caught, drain
 from pytest_mlexp.records import Part
 
@@ -51,16 +51,17 @@ class Stage(NamedTuple):
 
 def copied(X: Any) -> Any:
     # copy.copy keeps an array's memory order, on which the last bits of a fit can depend.
-    return X.copy() if hasattr(X, "iloc") or hasattr(X, "tocsr") else copy.copy(X)
+    X = X.copy() if hasattr(X, "iloc") or hasattr(X, "tocsr") else copy.copy(X)
+    return unshare_cells(X) if has_mutable_cells(X) else X
 
 
-def transform(step: Any, stage: Stage, train: Rows, caught: Caught) -> Stage:
-    y, arguments = train.y.copy(), prepare_fit(step, stage.X, train, weighted=False)
-    started = clock.now()
-    if hasattr(step, "fit_transform"):
-        X = step.fit_transform(stage.X, y, **arguments)
-    else:
-        X = step.fit(stage.X, y, **arguments).transform(stage.X)
+def transform(step: Any, stage: Stage, y: Any, train: Rows, caught: Caught) -> Stage:
+    with given_groups(step, train) as arguments:
+        started = clock.now()
+        if hasattr(step, "fit_transform"):
+            X = step.fit_transform(stage.X, y, **arguments)
+        else:
+            X = step.fit(stage.X, y, **arguments).transform(stage.X)
     fit_time, state = clock.since(started), randomness.global_state()
     fitted = clock.wall()
     inputs: dict[Part, Any] = {"test": step.transform(stage.inputs["test"])}

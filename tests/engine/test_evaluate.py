@@ -116,7 +116,7 @@ NESTED = ms.GridSearchCV(TREE, {"max_depth": [1, 4]}, cv=ms.KFold(2))
 )
 def test_any_estimator_and_input_give_the_scores_of_cross_validate(lab, estimator, features):
     labels = np.array(["no", "yes"], dtype=object)[Y]
-    results = lab.evaluate(estimator, Dataset(features, labels, name="data"), cv=3)
+    results = lab.evaluate(estimator, Dataset(features, labels, name="data"), cv=three_folds())
 
     for metric in ("accuracy", "roc_auc"):
         expected = cross_validated(estimator, features, labels, three_folds(), metric)
@@ -364,7 +364,7 @@ WORDS = Dataset(X, np.array(["a", "b"])[Y], name="words")
         ({"algorithms": GaussianNB}, "is a class"),
         ({"algorithms": StandardScaler()}, "no estimator"),
         ({"algorithms": {"tree": TREE, "ridge": Ridge()}}, "'ridge' is a regressor"),
-        ({"datasets": Dataset(X, X[:, 0], name="numbers")}, "is a classifier"),
+        ({"datasets": Dataset(X, X[:, 0] + X[:, 1], name="numbers")}, "is a classifier"),
         ({"metrics": ["acuracy"]}, "Did you mean 'accuracy'"),
         ({"metrics": ["rmse"]}, "Did you mean 'root_mean_squared_error'"),
         ({"datasets": {"blobs": DATA}}, "as a list"),
