@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,16 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 from scipy import sparse, special
 
-from pytest_mlexp.data.columns import is_tabular, split_columns, spread, take_columns
-from pytest_mlexp.data.encoding import encode
+from pytest_mlexp.data.columns import is_tabular, split_columns, spread
+from pytest_mlexp.data.content import content_key
+from pytest_mlexp.data.encoding import column_at, encode
 from pytest_mlexp.data.origin import Hashes, hash_sparse_rows
-from pytest_mlexp.data.table import take_rows
 
 _EXCESS = 10  # times as many copies as chance would give
 _COINCIDENCE = 1e-4
 _COMMON_SHARE = 0.1  # a row that would fill a fold is a common value, such as all zeros
 _MAX_PARTS = 64
+_MAX_WORDS = 8
 _SAMPLED_ROWS = 2000
 
 
@@ -30,8 +32,11 @@ def find_copies(X: Any, y: NDArray[Any]) -> NDArray[np.intp] | None:
     """
     if isinstance(X, np.ndarray):
         X = X.reshape(len(y), -1)
-    if _has_a_distinct_column(X) or _repeats_by_chance(X, y):
+    if _ruled_out_quickly(X, y):
         return None
+    if not is_tabular(X) and all(isinstance(row, str) for row in X):
+        # Word by word, since texts from a small vocabulary repeat by chance.
+        X = pd.Series(list(X), dtype=object).str.split(" ", n=_MAX_WORDS, expand=True)
     parts = _hash_parts(X, y)
     rows = sum(parts[1:], parts[0])
     if not _count_repeats(rows):
@@ -50,27 +55,50 @@ def find_copies(X: Any, y: NDArray[Any]) -> NDArray[np.intp] | None:
     return encode(np.where(common, -1 - np.arange(len(y)), codes))
 
 
-def _has_a_distinct_column(X: Any) -> bool:
-    """Settle the usual case from one column of measurements."""
-    if not is_tabular(X) or sparse.issparse(X):
-        return False
-    some = take_rows(X, spread(X.shape[0], _SAMPLED_ROWS))
-    for position in spread(X.shape[1], _MAX_PARTS):
-        [sample] = split_columns(take_columns(some, np.array([position])))
-        if sample.dtype == np.float64 and not _count_repeats(sample):
-            column = X.iloc[:, position] if isinstance(X, pd.DataFrame) else X[:, position]
-            return not _count_repeats(np.asarray(column).view(np.uint64))
-    return False
+def _ruled_out_quickly(X: Any, y: NDArray[Any]) -> bool:
+    """Settle the usual cases for a small part of what hashing every cell costs."""
+    if sparse.issparse(X):
+        # Rows with different sums differ. Empty ones repeat by chance.
+        sums = X @ np.random.default_rng(0).random(X.shape[1])
+        return not _count_repeats(sums[np.diff(X.indptr) > 0])
+    if not is_tabular(X):
+        return not _count_repeats(np.fromiter(map(hash, map(_hashable, X)), np.int64))
+    if len(y) <= _SAMPLED_ROWS and not _count_repeats(_hash_cells(column_at(X, 0), 0)):
+        return True
+    features = [column_at(X, position) for position in spread(X.shape[1], _MAX_PARTS)]
+    targets = list(y.reshape(len(y), -1).T)
+    return _repeat_by_chance(features + targets, complete=len(features) == X.shape[1])
 
 
-def _repeats_by_chance(X: Any, y: NDArray[Any]) -> bool:
-    """Settle from a sample a large table with so few possible rows that most must repeat."""
-    if len(y) <= _SAMPLED_ROWS:
-        return False
-    rows = np.random.default_rng(0).choice(len(y), _SAMPLED_ROWS, replace=False)
-    parts = _hash_parts(take_rows(X, rows), y[rows])
-    agreement = np.prod([_count_pairs(part) / _pairs_of(len(rows)) for part in parts])
-    return len(parts) > 2 and bool(agreement * len(y) / 2 > 1 / _EXCESS)
+def _hashable(row: Any) -> Hashable:
+    if isinstance(row, str):
+        return row
+    if isinstance(row, np.ndarray) and row.dtype != object:
+        return row.tobytes()
+    return repr(row) if isinstance(row, dict | list | tuple) else content_key(row)
+
+
+def _repeat_by_chance(columns: list[Any], complete: bool) -> bool:
+    """Say whether rows repeat no more than independent columns would, or not at all.
+
+    Only as many columns are read as should tell all rows apart. Unless they are `complete`,
+    repeats among them say nothing.
+    """
+    n_rows = len(columns[0])
+    some = spread(n_rows, _SAMPLED_ROWS)
+    sample = np.array([_hash_cells(column[some], i) for i, column in enumerate(columns)])
+    sample = sample[:, np.unique(sample.sum(axis=0), return_index=True)[1]]
+    agreement = np.array(list(map(_count_pairs, sample))) / max(1, _pairs_of(sample.shape[1]))
+    tolerated = _EXCESS * _pairs_of(n_rows) * agreement.prod() if complete else 0
+    if tolerated >= n_rows:
+        return True
+    rows, alike = np.zeros(n_rows, np.uint64), _pairs_of(n_rows)
+    for position in agreement.argsort():
+        rows += _hash_cells(columns[position], position)
+        alike *= max(agreement[position], 1 / _pairs_of(len(some) + 1))
+        if alike < 0.01:
+            break
+    return bool(_count_repeats(rows) <= tolerated)
 
 
 def _hash_parts(X: Any, y: NDArray[Any]) -> list[Hashes]:
@@ -97,6 +125,8 @@ def _hash_cells(values: Any, position: int) -> Hashes:
         bits = values.astype(float).view(np.uint64)
     elif isinstance(values, np.ndarray) and values.dtype.kind in "biu":
         bits = values.astype(np.uint64)
+    elif isinstance(values, pd.Categorical):
+        bits = values.codes.astype(np.uint64)
     else:
         bits = encode(values).astype(np.uint64)
     # Each column has its own hash function, so that swapped cells make another row.
@@ -112,11 +142,16 @@ def _expected_copies(parts: list[Hashes], n_rows: int) -> float:
     """
     pairs = _pairs_of(len(parts[0]))
     rows = sum(parts[1:], parts[0])
-    agreement = np.array([min(1, (_count_pairs(part) + 1) / pairs) for part in parts])
+    agreement = np.array([_agreement(part) for part in parts])
     near_misses = np.array([_count_pairs(rows - part) for part in parts])
     odds = agreement / np.maximum(1 - agreement, agreement)
     chance = max(agreement.prod(), (near_misses * odds).max() / pairs)
     return float(chance * _pairs_of(n_rows))
+
+
+def _agreement(values: Hashes) -> float:
+    """Estimate the chance that two rows have the same value. It is never zero."""
+    return float((_count_pairs(values) + 1) / (_pairs_of(len(values)) + 1))
 
 
 def _count_repeats(values: NDArray[Any]) -> int:

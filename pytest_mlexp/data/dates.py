@@ -22,6 +22,7 @@ _SAMPLED_ROWS = 16
 _UNREADABLE = 0.1  # a format that fails on this share of the values is the wrong one
 _MIN_DATES = 3
 _MIN_NEIGHBOURS = 30
+_MAX_NEIGHBOURS = 10_000
 _ALIKE = 0.5  # the targets of neighbours in time differ by under this share of what others do
 
 
@@ -40,8 +41,9 @@ class Dates:
         return bool(self.is_index or in_order or self._neighbours_are_alike(y))
 
     def _neighbours_are_alike(self, y: NDArray[Any]) -> bool:
-        # Shuffling first keeps the order of the table from showing among rows of one date.
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(self.values)))
+        # In random order, so that the table's own order does not show among rows of one date.
+        rows = np.random.default_rng(0).choice(len(y), min(len(y), _MAX_NEIGHBOURS), replace=False)
+        rows = rows[~np.isnan(self.values[rows])]
         target = y.reshape(len(y), -1)[rows, 0]
         in_time = target[np.argsort(self.values[rows])]
         enough = np.count_nonzero(target[1:] != target[:-1]) >= _MIN_NEIGHBOURS

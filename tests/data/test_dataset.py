@@ -332,3 +332,18 @@ def test_a_columns_name_in_place_of_the_column_is_explained():
 def test_from_sklearn_takes_only_a_name(which):
     with pytest.raises(DataError, match="takes a name"):
         Dataset.from_sklearn(which)
+
+
+@pytest.mark.parametrize("number", [int, np.uint64])
+def test_groups_may_be_hashes_that_floats_cannot_tell_apart(number):
+    hashes = [2**64 - 1, 2**64 - 2, 5, 2**64 - 1]
+    assert load(groups=list(map(number, hashes))).groups.tolist() == hashes
+    with pytest.raises(DataError, match="y holds integers beyond"):
+        load(y=hashes)
+
+
+def test_polars_data_loads_as_the_same_pandas_data_would():
+    polars = pytest.importorskip("polars")
+    columns = {"x": [0.5, None, 2.0, 1.0], "word": list("wxyz")}
+    table = load(polars.DataFrame(columns), polars.Series(Y), groups=polars.Series([1, 1, 2, 2]))
+    assert table.key == load(pd.DataFrame(columns), Y, groups=[1, 1, 2, 2]).key
