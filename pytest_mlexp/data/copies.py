@@ -18,10 +18,12 @@ from pytest_mlexp.data.origin import Hashes, hash_sparse_rows
 
 _EXCESS = 10  # times as many copies as chance would give
 _COINCIDENCE = 1e-4
+_DEVIATIONS = 4
 _COMMON_SHARE = 0.1  # a row that would fill a fold is a common value, such as all zeros
 _MAX_PARTS = 64
 _MAX_WORDS = 8
 _SAMPLED_ROWS = 2000
+_MANY_ROWS = 20_000  # beyond which repeats may be put down to chance on the evidence of a sample
 
 
 def find_copies(X: Any, y: NDArray[Any]) -> NDArray[np.intp] | None:
@@ -44,13 +46,11 @@ def find_copies(X: Any, y: NDArray[Any]) -> NDArray[np.intp] | None:
     codes = encode(rows)
     common = (np.bincount(codes) > _COMMON_SHARE * len(y))[codes]
     distinct = np.flatnonzero(~pd.Index(codes).duplicated() & ~common)
-    n_rows = len(y) - np.count_nonzero(common)
-    copies = n_rows - len(distinct)
-    if not copies or len(distinct) < 2:
+    n_rows = len(y) - int(common.sum())
+    if n_rows == len(distinct) or len(distinct) < 2:
         return None
-    expected = _expected_copies([part[distinct] for part in parts], n_rows)
-    # The incomplete gamma function is the upper tail of a Poisson count.
-    if copies < _EXCESS * expected or special.gammainc(copies, expected) > _COINCIDENCE:
+    stacked = _looks_stacked(np.bincount(codes)[codes[distinct]])
+    if not stacked and not _exceed_chance([part[distinct] for part in parts], n_rows):
         return None
     return encode(np.where(common, -1 - np.arange(len(y)), codes))
 
@@ -67,7 +67,8 @@ def _ruled_out_quickly(X: Any, y: NDArray[Any]) -> bool:
         return True
     features = [column_at(X, position) for position in spread(X.shape[1], _MAX_PARTS)]
     targets = list(y.reshape(len(y), -1).T)
-    return _repeat_by_chance(features + targets, complete=len(features) == X.shape[1])
+    lenient = len(y) > _MANY_ROWS and len(features) == X.shape[1]
+    return _hardly_repeat(features + targets, lenient)
 
 
 def _hashable(row: Any) -> Hashable:
@@ -78,18 +79,17 @@ def _hashable(row: Any) -> Hashable:
     return repr(row) if isinstance(row, dict | list | tuple) else content_key(row)
 
 
-def _repeat_by_chance(columns: list[Any], complete: bool) -> bool:
-    """Say whether rows repeat no more than independent columns would, or not at all.
+def _hardly_repeat(columns: list[Any], lenient: bool) -> bool:
+    """Say whether no row repeats or, if `lenient`, hardly more than independent columns make.
 
-    Only as many columns are read as should tell all rows apart. Unless they are `complete`,
-    repeats among them say nothing.
+    Only as many columns are read as should tell all rows apart.
     """
     n_rows = len(columns[0])
     some = spread(n_rows, _SAMPLED_ROWS)
     sample = np.array([_hash_cells(column[some], i) for i, column in enumerate(columns)])
     sample = sample[:, np.unique(sample.sum(axis=0), return_index=True)[1]]
     agreement = np.array(list(map(_count_pairs, sample))) / max(1, _pairs_of(sample.shape[1]))
-    tolerated = _EXCESS * _pairs_of(n_rows) * agreement.prod() if complete else 0
+    tolerated = _EXCESS * _pairs_of(n_rows) * agreement.prod() if lenient else 0
     if tolerated >= n_rows:
         return True
     rows, alike = np.zeros(n_rows, np.uint64), _pairs_of(n_rows)
@@ -132,6 +132,26 @@ def _hash_cells(values: Any, position: int) -> Hashes:
     # Each column has its own hash function, so that swapped cells make another row.
     bits ^= hash_array(np.array([position]))[0]
     return hash_array(bits)
+
+
+def _looks_stacked(occurrences: NDArray[np.intp]) -> bool:
+    """Say whether too many rows occur just k times, as when a table is appended to itself.
+
+    In independent draws from any distribution, the numbers f of rows that occur k - 1, k and
+    k + 1 times obey k f(k)² <= (k + 1) f(k - 1) f(k + 1) on average (Cauchy and Schwarz).
+    """
+    counts = np.bincount(occurrences, minlength=occurrences.max() + 2)
+    # The root of a count has a standard deviation of one half.
+    least = np.maximum(np.sqrt(counts) - _DEVIATIONS / 2, 0) ** 2
+    most = (np.sqrt(counts) + _DEVIATIONS / 2) ** 2
+    k = np.arange(2, len(counts) - 1)
+    return bool((k * least[k] ** 2 > (k + 1) * most[k - 1] * most[k + 1]).any())
+
+
+def _exceed_chance(parts: list[Hashes], n_rows: int) -> bool:
+    copies, expected = n_rows - len(parts[0]), _expected_copies(parts, n_rows)
+    # The incomplete gamma function is the upper tail of a Poisson count.
+    return bool(copies >= _EXCESS * expected and special.gammainc(copies, expected) < _COINCIDENCE)
 
 
 def _expected_copies(parts: list[Hashes], n_rows: int) -> float:

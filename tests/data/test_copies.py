@@ -87,3 +87,10 @@ def test_rows_that_repeat_by_chance_are_split_as_by_scikit_learn(X, y):
     expected = RepeatedStratifiedKFold(n_splits=10, n_repeats=10, random_state=0).split(y, y)
     assert [test.tolist() for _, test in pairs(splits)] == [test.tolist() for _, test in expected]
     assert not splits.design.grouped
+
+
+@pytest.mark.parametrize("times", [2, 3])
+def test_a_discrete_table_that_was_appended_to_itself_is_recognised(times):
+    X, y = NO_COPIES["related columns"]
+    splits = split(Dataset(np.tile(X, (times, 1)), np.tile(y, times), name="d"), 5)
+    assert splits.design.groups == len(np.unique(np.c_[X, y], axis=0))
