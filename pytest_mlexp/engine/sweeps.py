@@ -9,7 +9,8 @@ from typing import Any
 
 from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.engine.conditions import Condition
-from pytest_mlexp.engine.estimators import Algorithm, private_copy
+from pytest_mlexp.engine.copies import private_copy
+from pytest_mlexp.engine.estimators import Algorithm
 from pytest_mlexp.engine.failures import without_cells
 from pytest_mlexp.engine.metrics import Scorer
 from pytest_mlexp.engine.plan import Data, Experiment, Planner
