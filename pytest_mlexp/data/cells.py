@@ -87,9 +87,9 @@ class Column:
         self.cells = cells
         self.lines = lines
         self._index = index
-        # A no-break space, as in text from a web page, must not make a second category.
-        trimmed = (cell.strip().replace("\u00a0", " ") for cell in cells)
-        known = [None if cell in missing else cell for cell in trimmed]
+        if "\u00a0" in "".join(cells):  # a no-break space must not make a second category
+            cells = [cell.replace("\u00a0", " ") for cell in cells]
+        known = [None if cell in missing else cell for cell in map(str.strip, cells)]
         self._codes, distinct = pd.factorize(np.array(known, dtype=object))
         self.distinct: list[str] = distinct.tolist()  # in the order in which they first occur
         self.text = "\n".join(self.distinct)
@@ -103,12 +103,13 @@ class Column:
 
     def starts_oddly(self) -> bool | None:
         """Tell whether the first cell is unlike all the others, or None if nothing shows."""
-        if len(self.distinct) < 2 or self._codes[0] < 0 or _NO_VALUE.fullmatch(self.distinct[0]):
+        if len(self._codes) < 2 or self._codes[0] < 0 or _NO_VALUE.fullmatch(self.distinct[0]):
             return None
         counts = np.bincount(self._codes[self._codes >= 0])
         if counts[0] > 1 or looks_numeric(self.distinct[0]):
             return False
-        return True if _are_numbers(self.distinct[1:]) or counts[1:].min() > 2 else None
+        others_recur = len(counts) > 1 and counts[1:].min() > 2
+        return True if others_recur or _are_numbers(self.distinct[1:]) else None
 
     def locate(self, cell: str) -> str:
         row = int(np.argmax(self._codes == self.distinct.index(cell)))
@@ -146,11 +147,11 @@ class Column:
     def _find_markers(self, decimal: str) -> list[str]:
         """Return other spellings of the numbers that mean "missing", such as -200,0 for -200."""
         spelled = (_spell(marker, decimal) or _spell(marker, ".") for marker in self.missing)
-        markers = {Decimal(marker) for marker in spelled if marker}
+        markers = {float(marker) for marker in spelled if marker}
         if not markers:
             return []
         numbers = {cell: _spell(cell, decimal) for cell in self.distinct if not _CODE.match(cell)}
-        return [cell for cell, number in numbers.items() if number and Decimal(number) in markers]
+        return [cell for cell, number in numbers.items() if number and float(number) in markers]
 
     def _convert(self, decimal: str, strict: bool) -> Any:
         complete = bool((self._codes >= 0).all())

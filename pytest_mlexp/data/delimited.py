@@ -35,7 +35,8 @@ def read_delimited(text: str, options: CsvOptions, roles: Roles) -> pd.DataFrame
     if quoted and (line := _find_stray_quote(text, delimiter)):
         raise DataError(
             f"A quote in line {line} is never closed at the end of a cell. Mend it, or pass "
-            "quoted=False if quotes are ordinary characters in this file."
+            "quoted=False if quotes are ordinary characters in this file, or delimiter= if "
+            f"{delimiter!r} does not separate its cells."
         )
     rows = _read_rows(text, delimiter, quoted)
     if quoted and options.quoted is None:
@@ -91,13 +92,14 @@ def _refuse_swallowed_rows(rows: Iterable[Row], delimiter: str) -> Iterator[Row]
     has_real_line_breaks = False
     for row in rows:
         yield row
-        text = delimiter.join(row.cells)
-        if "\n" in text:
-            widths = [line.count(delimiter) + 1 for line in text.split("\n") if line.strip()]
-            if len(widths) > 1 and min(widths) >= len(row.cells):
-                suspect = suspect or row
-            else:
-                has_real_line_breaks = True
+        if "\n" not in "".join(row.cells):
+            continue
+        lines = delimiter.join(cell if "\n" in cell else "x" for cell in row.cells).split("\n")
+        widths = [line.count(delimiter) + 1 for line in lines if line.strip()]
+        if len(widths) > 1 and set(widths) == {len(row.cells)}:
+            suspect = suspect or row
+        else:
+            has_real_line_breaks = True
     if suspect and not has_real_line_breaks:
         raise DataError(
             f"A quote in line {suspect.line} joins lines that each look like a row. Pass "

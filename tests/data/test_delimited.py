@@ -184,7 +184,7 @@ def test_texts_saved_by_pandas_read_back(tmp_path_factory, texts):
     texts = [f'"{text}"' for text in texts]
     for sep in ",\t":
         pd.DataFrame({"x": texts, "n": 5, "y": "a"}).to_csv(path, index=False, sep=sep)
-        assert Dataset.from_file(path).X["x"].tolist() == texts
+        assert Dataset.from_file(path, quoted=True).X["x"].tolist() == texts
 
 
 @pytest.mark.parametrize(
@@ -271,3 +271,11 @@ def test_two_spellings_of_a_category_are_ambiguous(read, twin):
 @pytest.mark.parametrize("cells", [["m", "M"] * 3, ["Ok.", "ok", "See you", "Call me"]])
 def test_letters_and_free_text_may_differ_in_case(read, cells):
     assert read(one_column(*cells)).X["x"].tolist() == cells
+
+
+def test_a_rare_value_in_the_first_row_is_data(read):
+    assert len(read("x,n,y\nrare,5,a\n" + "usual,5,a\n" * 3).y) == 4
+
+
+def test_a_cell_may_hold_a_line_break_and_delimiters(read):
+    assert read('x,y\n"Dear Bo,\nyes, no, maybe",a').X["x"].tolist() == ["Dear Bo,\nyes, no, maybe"]
