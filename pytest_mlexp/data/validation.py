@@ -21,6 +21,7 @@ from pytest_mlexp.data.giveaways import refuse_row_numbers, refuse_target_among_
 from pytest_mlexp.data.leaks import Leak, way_out
 from pytest_mlexp.data.origin import find_origin
 from pytest_mlexp.data.table import MAX_CLASSES, Table, Task
+from pytest_mlexp.data.targets import with_target_form
 from pytest_mlexp.errors import DataError
 
 _BY_ROW = ("X", "y", "groups", "sample_weight")
@@ -70,7 +71,7 @@ def make_table(content: Content) -> Table:
         origin = find_origin(content.whole, y)
     else:
         origin = CACHE.remember(("origin", key), lambda: find_origin(X, y))
-    return Table(
+    table = Table(
         key=key,
         origin=origin,
         X=X,
@@ -80,6 +81,7 @@ def make_table(content: Content) -> Table:
         positive=positive,
         task=task,
     )
+    return with_target_form(table, content.y)
 
 
 def require_unique_columns(names: Iterable[Any]) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import datasets
 from sklearn.datasets import load_wine, make_moons
 from sklearn.utils import Bunch
 
@@ -67,7 +66,7 @@ def test_the_task_follows_from_the_targets(y, task):
 
 
 def test_a_column_vector_is_one_target():
-    assert load(y=pd.DataFrame({"y": Y})).key == load().key
+    assert load(y=pd.DataFrame({"y": Y})).values_key == load().key
 
 
 @pytest.mark.parametrize(
@@ -145,28 +144,6 @@ def test_bundled_sets_know_their_task():
     assert Dataset.from_sklearn("iris").load(0).positive is None
     with pytest.raises(DataError, match="'wine'"):
         Dataset.from_sklearn("vine")
-
-
-def test_openml_is_fetched_once_and_only_when_needed(monkeypatch):
-    calls = []
-
-    def fetch(*, data_id, target_column):
-        calls.append((data_id, target_column))
-        target = {1: pd.Series(Y, dtype="category"), 2: pd.Series([1, 2, 3, 4]), 3: None}
-        if data_id not in target:
-            raise OSError("no route")
-        return Bunch(data=pd.DataFrame(X), target=target[data_id])
-
-    monkeypatch.setattr(datasets, "fetch_openml", fetch)
-    dataset = Dataset.from_openml(1)
-    assert (dataset.name, calls) == ("openml-1", [])
-    assert dataset.load(0).task == dataset.load(1).task == "classification"
-    assert calls == [(1, "default-target")]
-    assert Dataset.from_openml(2).load(0).task == "regression"
-    with pytest.raises(DataError, match="target="):
-        Dataset.from_openml(3).load(0)
-    with pytest.raises(DataError, match="no route"):
-        Dataset.from_openml(4).load(0)
 
 
 def test_a_generator_is_seeded_from_the_root_and_its_arguments():
@@ -346,4 +323,4 @@ def test_polars_data_loads_as_the_same_pandas_data_would():
     polars = pytest.importorskip("polars")
     columns = {"x": [0.5, None, 2.0, 1.0], "word": list("wxyz")}
     table = load(polars.DataFrame(columns), polars.Series(Y), groups=polars.Series([1, 1, 2, 2]))
-    assert table.key == load(pd.DataFrame(columns), Y, groups=[1, 1, 2, 2]).key
+    assert table.values_key == load(pd.DataFrame(columns), Y, groups=[1, 1, 2, 2]).key

@@ -1,6 +1,8 @@
 """Each guard refuses its leak in any spelling, yields to `allow`, and passes ordinary data."""
 
+import importlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -111,6 +113,16 @@ def test_ordinary_data_passes(X, y):
 def test_a_generated_concept_may_rest_on_one_nominal_feature():
     dataset = Dataset.from_function(make_concept, n_features=1, nominal_share=1, n_classes=3)
     assert all(len(dataset.load(seed).y) == 500 for seed in range(5))
+
+
+def test_no_dataset_of_the_example_suite_is_refused():
+    datasets = []
+    for path in Path(__file__).parents[2].glob("example_suite/test_*.py"):
+        for value in vars(importlib.import_module(f"example_suite.{path.stem}")).values():
+            items = value if isinstance(value, list) else [value]
+            datasets += [item for item in items if isinstance(item, Dataset)]
+    assert len(datasets) > 15
+    assert all(split(dataset, 2).design.rows for dataset in datasets)
 
 
 @pytest.mark.parametrize("folder", ["uci", "uci_extra"])
