@@ -11,7 +11,6 @@ from typing import Any
 
 from pytest_mlexp.data.table import Task
 from pytest_mlexp.engine.components import tags_of
-from pytest_mlexp.engine.copies import private_copy as private_copy
 from pytest_mlexp.engine.factors import to_level
 from pytest_mlexp.engine.seeds import is_named_step
 from pytest_mlexp.fingerprint import Examined, Fingerprint, examine

@@ -32,7 +32,7 @@ def ignores_target_form(step: Any) -> bool:
 
 def can_be_weighted(estimator: Any) -> bool:
     """Say whether it suits a weighted dataset. Under routing, its requests decide what it gets."""
-    return _makes_requests(estimator) or _weight_argument(estimator) is not None
+    return makes_requests(estimator) or _weight_argument(estimator) is not None
 
 
 def weight_arguments(model: Any, train: Rows) -> dict[str, Any]:
@@ -40,12 +40,12 @@ def weight_arguments(model: Any, train: Rows) -> dict[str, Any]:
     if train.sample_weight is None:
         return {}
     weights = train.sample_weight.copy()
-    if _makes_requests(model):
+    if makes_requests(model):
         return requested(model, "fit", "sample_weight", weights)
     return {_weight_argument(model) or "sample_weight": weights}
 
 
-def _makes_requests(estimator: Any) -> bool:
+def makes_requests(estimator: Any) -> bool:
     return is_routing() and hasattr(estimator, "get_metadata_routing")
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from pytest_mlexp.data.columns import is_tabular, take_columns
 from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.data.describe import describe
+from pytest_mlexp.data.leaks import Allow
 from pytest_mlexp.data.sources import Generated, check_arguments
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.data.targets import targets_of
@@ -178,7 +179,7 @@ def _draw_dataset(space: Dataset | Space, seed: int, index: int) -> tuple[Datase
         return Dataset.from_source(variation, f"{base.name}#{index}", allow=base.allow), drawn
     generated = Generated(base, space.fixed | drawn, draw=index)
     # A generator has no Dataset to take the option, and its columns are as its author meant them.
-    meant = ("row_number", "target_in_features", "shuffled_dates")
+    meant: Allow = ("row_number", "target_in_features", "shuffled_dates")
     return Dataset.from_source(generated, f"{describe(base)}#{index}", allow=meant), drawn
 
 
