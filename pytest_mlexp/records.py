@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from pytest_mlexp.traits import OWN, TIME_METRICS, Traits, formula_of, traits_of
+
 Level = bool | int | float | str | None
 Status = Literal["holds", "refuted", "inconclusive"]
 Part = Literal["test", "train"]
@@ -15,7 +17,6 @@ DesignKind = Literal["kfold", "random", "time", "holdout", "trials", "table"]
 WORST_FIRST: tuple[Status, ...] = ("refuted", "inconclusive", "holds")
 POINT = "point"  # the factor that numbers a sweep's points
 DEFAULT_DATABASE = ".mlexp/results.db"
-TIME_METRICS = ("fit_time", "fit_cpu_time", "predict_time")
 CHARACTERISTICS = (
     "n_rows",
     "n_features",
@@ -98,10 +99,47 @@ class ExperimentRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricRecord:
-    key: str  # the scorer's fingerprint and the part; the name is not in it
-    name: str
+    key: str  # of its stored scores: the scorer's fingerprint and the part, but not the name
+    name: str  # the user's label. It is for show: no logic may read it.
+    identity: str = ""  # what it computes (see `traits`); by default the key, equal to no other
     greater_is_better: bool = True
     part: Part = "test"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "identity", self.identity or self.key)
+
+    def is_same(self, other: MetricRecord) -> bool:
+        """Say whether the scores of the two may be compared."""
+        return (self.identity, self.greater_is_better) == (other.identity, other.greater_is_better)
+
+    @property
+    def formula(self) -> str:
+        return formula_of(self.identity)
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.identity)
+
+    @property
+    def is_negated(self) -> bool:
+        return self.identity.startswith("neg_")
+
+    @property
+    def is_time(self) -> bool:
+        return self.identity in TIME_METRICS
+
+    @property
+    def is_own(self) -> bool:
+        return self.formula.startswith(OWN)
+
+
+class Basis(NamedTuple):
+    """What a series' scores of one metric rest on."""
+
+    # Whether each repeat's predictions were scored as one. Its folds then all carry that score.
+    pooled: bool = False
+    # The share of the rows that count as evidence: for recall, the positive ones.
+    support: float = 1.0
 
 
 class Split(NamedTuple):
@@ -190,6 +228,7 @@ class Use:
     position: int  # among the metrics of its evaluation; 0 is the default for claims
     values: tuple[float, ...]  # for the design's first len(values) splits; none if it failed
     error: str | None = None  # why a sweep's point failed
+    basis: Basis = field(default_factory=Basis)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,7 +263,7 @@ class Claim:
     headline: str  # the first line of `text`
     notes: tuple[str, ...]  # the lines of `text` below its table
     text: str
-    marks: tuple[str, ...] = ()  # "fragile", "weak", "identical", "heuristic"
+    marks: tuple[str, ...] = ()  # "fragile", "weak", "identical", "heuristic", "pooled"
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON-safe extras
 
 

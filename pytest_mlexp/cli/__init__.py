@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pytest_mlexp.cli.output import say
 from pytest_mlexp.cli.parser import build_parser
 from pytest_mlexp.errors import MlexpError
+from pytest_mlexp.secrecy import mask
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (MlexpError, OSError) as error:
-        say(*f"mlexp: {error}".split("\n"), file=sys.stderr)
+        say(*mask(f"mlexp: {error}").split("\n"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -10,8 +10,9 @@ from typing import Any
 
 from pytest_mlexp.cli.output import commit, levels, say, section
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import TIME_METRICS, Claim, Use
+from pytest_mlexp.records import Claim, Use
 from pytest_mlexp.store import RunRow, Store
+from pytest_mlexp.traits import TIME_METRICS
 
 # Sums taken in another order, as by a forest on several threads, differ in their last digits.
 TOLERANCE = 1e-9
@@ -79,14 +80,15 @@ def _claims(old: Sequence[Claim], new: Sequence[Claim]) -> Iterator[Row]:
         found = {}
         for claim in claims:  # a test can make one claim several times, as in a loop
             seen[claim.test, claim.claim] += 1
-            found[claim.test, claim.claim, seen[claim.test, claim.claim]] = claim
+            identity = claim.details.get("identity", claim.metric)
+            found[claim.test, claim.claim, seen[claim.test, claim.claim], identity] = claim
         return found
 
     before, after = numbered(old), numbered(new)
     for key in before | after:
         a, b = before.get(key), after.get(key)
         agree = a and b and a.status == b.status
-        if not (a and b and agree and (a.metric in TIME_METRICS or _same(a.estimate, b.estimate))):
+        if not (a and b and agree and (key[-1] in TIME_METRICS or _same(a.estimate, b.estimate))):
             statuses = (claim.status if claim else "absent" for claim in (a, b))
             yield key[1], *statuses, a and a.estimate, b and b.estimate, key[0]
 
@@ -101,10 +103,11 @@ def _by_name(uses: Sequence[Use]) -> defaultdict[Row, list[Use]]:
     """Group the distinct sets of scores by their names, which several tests may share."""
     groups: defaultdict[Row, list[Use]] = defaultdict(list)
     for use in sorted(uses, key=lambda use: use.test or ""):
-        if use.metric.name not in TIME_METRICS:
+        if not use.metric.is_time:
             experiment = use.experiment
             factors = json.dumps(experiment.factors, sort_keys=True)
-            group = groups[experiment.algorithm, experiment.dataset, factors, _metric(use)]
+            metric = use.metric.identity, use.metric.part
+            group = groups[experiment.algorithm, experiment.dataset, factors, metric]
             if not any(_equal(use, other) for other in group):
                 group.append(use)
     return groups
@@ -143,7 +146,9 @@ def _moved(old: Use, new: Use) -> Row:
         causes.append("the splits")
     elif len(old.values) != len(new.values):
         causes.append(f"the folds used ({len(old.values)} -> {len(new.values)})")
-    if old.metric.key != new.metric.key:
-        causes.append("the scorer")
+    if old.basis.pooled != new.basis.pooled:
+        causes.append(f"the scores are {'now' if new.basis.pooled else 'no longer'} pooled")
+    elif old.metric.key != new.metric.key and not causes:
+        causes.append("the scorer's libraries")
     changed = "; ".join(causes) or "a file or variable that it reads, or it does not reproduce"
     return *_names(new), _mean(old), _mean(new), _mean(new) - _mean(old), changed

@@ -19,6 +19,7 @@ _SCORES = """
 _MEANS = """
     SELECT dataset, factors, algorithm, mean FROM means
     WHERE run_id = :run AND metric = :metric ORDER BY dataset, series_id"""
+_MEANINGS = "SELECT count(DISTINCT metric_identity) FROM means WHERE run_id = ? AND metric = ?"
 _FAILED = "SELECT count(DISTINCT experiment_id) FROM means WHERE run_id = ? AND folds = 0"
 
 
@@ -56,7 +57,13 @@ def _run_table(store: Store, run: int | None, metric: str | None, *, means: bool
         )
         store.notes.append(note)
     if means:
-        return _means(store, run_id, metric or metrics[0])
+        metric = metric or metrics[0]
+        if store.query(_MEANINGS, [run_id, metric])[1][0][0] > 1:
+            raise UsageError(
+                f"Run {run_id} gave the label {metric!r} to different metrics. Choose among them "
+                "with --sql, by the column metric_identity of the `means` view."
+            )
+        return _means(store, run_id, metric)
     return _scores(store, run_id, metric)
 
 

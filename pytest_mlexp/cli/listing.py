@@ -19,7 +19,8 @@ _RUNS = """
          LEFT JOIN claims c ON c.run_id = r.run_id
     GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1 DESC"""
 _MEANS = """
-    SELECT algorithm, dataset, factors, metric, mean, folds, nullif(undefined, 0) FROM means
+    SELECT algorithm, dataset, factors, metric, mean, folds, nullif(undefined, 0),
+           CASE pooled WHEN 1 THEN 'pooled' END FROM means
     WHERE run_id = :run ORDER BY algorithm, dataset, series_id"""
 _FAILURES = """
     SELECT algorithm, dataset, factors, cause, count(*), min(message) FROM failures
@@ -53,7 +54,9 @@ def show(store: Store, options: Namespace) -> None:
     means[: options.limit] = [
         (*row[:2], levels(json.loads(row[2])), *row[3:]) for row in means[: options.limit]
     ]
-    section("scores", [*names, "metric", "mean", "folds", "undefined"], means, options.limit)
+    section(
+        "scores", [*names, "metric", "mean", "folds", "undefined", "note"], means, options.limit
+    )
     failures = [
         (algorithm, dataset, levels(json.loads(factors or "{}")), cause, count, last_line(message))
         for algorithm, dataset, factors, cause, count, message in store.query(

@@ -1,4 +1,4 @@
-"""The common metrics, for many folds at once. Tests hold each equal to scikit-learn's.
+"""The common metrics, for many folds at once. Each equals scikit-learn's, or is NaN for 0/0.
 
 Sums run in row order within a fold, so a score never depends on which folds came with it.
 """
@@ -69,7 +69,7 @@ def error_rate(stack: Stack) -> Scores:
 
 def balanced_accuracy(stack: Stack) -> Scores:
     hits, true, _ = stack.confusion
-    return _ratio(hits, true).sum(axis=1) / (true > 0).sum(axis=1)
+    return _ratio(hits, true).sum(axis=1, where=true > 0) / (true > 0).sum(axis=1)
 
 
 def matthews(stack: Stack) -> Scores:
@@ -79,7 +79,9 @@ def matthews(stack: Stack) -> Scores:
     spreads = [
         (side * (side.sum(axis=1, keepdims=True) - side)).sum(axis=1) for side in (true, predicted)
     ]
-    return _ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
+    correlation = _ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
+    # As predictions near a constant, the correlation tends to 0. Precision has no such limit.
+    return np.where((spreads[0] > 0) & (spreads[1] == 0), 0.0, correlation)
 
 
 def _averaged(terms: Callable[..., tuple[Scores, Scores]], average: str, stack: Stack) -> Scores:
@@ -93,7 +95,7 @@ def _averaged(terms: Callable[..., tuple[Scores, Scores]], average: str, stack: 
         shares = stack.confusion[1]
     else:
         shares = (stack.by_class(stack.y, None) + stack.by_class(stack.predicted, None) > 0) * 1.0
-    return _ratio((by_class * shares).sum(axis=1), shares.sum(axis=1))
+    return _ratio((by_class * shares).sum(axis=1, where=shares > 0), shares.sum(axis=1))
 
 
 def roc_auc(stack: Stack) -> Scores:
@@ -124,12 +126,11 @@ def squared_error(stack: Stack) -> Scores:
 def r2(stack: Stack) -> Scores:
     unexplained = stack.sum(stack.residuals**2)
     total = stack.sum((stack.y - stack.mean(stack.y)[stack.fold]) ** 2)
-    scores = np.where(total == 0, unexplained == 0, 1 - _ratio(unexplained, total))
-    return np.where((stack.sizes < 2) | np.isnan(unexplained), np.nan, scores)
+    return 1 - _ratio(unexplained, total)
 
 
 def _ratio(above: Scores, below: Scores) -> Scores:
-    return np.divide(above, below, out=np.zeros(above.shape), where=below != 0)
+    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
 
 
 _TERMS: dict[str, Callable[..., tuple[Scores, Scores]]] = {

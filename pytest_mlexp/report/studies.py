@@ -27,6 +27,10 @@ FIGURE_BUDGET = 64
 CELL_BUDGET = 8000  # of all tables of means together
 MOST_STUDIES = 200
 MOST_CURVES = 8
+_POOLED = (
+    "Some scores are pooled: single folds could not define them, so each repeat's predictions "
+    "were scored as one."
+)
 
 
 @dataclass
@@ -57,6 +61,8 @@ def gather_studies(store: Store, run_id: int, claims: Sequence[Claim]) -> tuple[
             if failed := len(results.failed):
                 study.notes.append(f"Left out here: {counted(failed, 'failed point')}.")
                 results = results.without_failed()
+            if any(results.pooled(metric)):
+                study.notes.append(_POOLED)
             if not is_sweep(results.series) and len(results.series) <= room:
                 room -= len(results.series)
                 _tabulate(study, results)
@@ -82,7 +88,9 @@ def _merged(evaluations: list[StoredEvaluation]) -> Iterator[tuple[str, Results]
     for test, call, results in sorted(evaluations, key=lambda evaluation: evaluation.test or ""):
         factors = frozenset(factor_names(results.all_series))
         function = _function(test)
-        groups[function, call, results.metric().name, factors].append((test or call, results))
+        metrics = tuple(map(results.metric, results.all_series[0].source.metrics))
+        meanings = tuple((each.name, each.identity, each.greater_is_better) for each in metrics)
+        groups[function, call, meanings, factors].append((test or call, results))
     seen = set()
     for (function, call, metric, _), members in groups.items():
         series = {
@@ -146,7 +154,7 @@ def _illustrate(study: Study, results: Results, gallery: Gallery) -> None:
         _rank(study, results, gallery)
     for name in factors[:MOST_CURVES]:
         caption = f"Mean {study.metric} along {name}"
-        if is_sweep(series) or len(series[0].design.splits) > 1:
+        if is_sweep(series) or (len(series[0].design.splits) > 1 and _POOLED not in study.notes):
             caption += ", with its 90% interval" * (len(results.algorithms) <= MAX_BANDS)
         if len(factors) > 1 or len(results.datasets) > 1:
             caption += ", averaged over all else that varies"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Level
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "mlexp_baseline_format"
 _CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>")
 _FIELDS = {
@@ -29,6 +29,7 @@ _FIELDS = {
     "ingredients": dict,
     "scores": list,
 }
+_OPTIONAL: dict[str, Any] = {"identity": str, "pooled_mean": int | float, "pooled": bool}
 
 
 class Key(NamedTuple):
@@ -47,12 +48,16 @@ class Entry:
     splits: str
     ingredients: Mapping[str, str]
     scores: Sequence[float]
+    identity: str | None = None  # the metric's; format 1 did not record it
+    pooled_mean: float | None = None  # for a metric that a later run may have to pool
+    pooled: bool = False  # whether `scores` are pooled
 
     def as_json(self) -> dict[str, Any]:
         return {
             **self.key._asdict(),
             "factors": json.loads(self.key.factors),
             "mean": float(f"{math.fsum(self.scores) / len(self.scores):.6g}"),  # for reviewers
+            **{name: value for name in _OPTIONAL if (value := getattr(self, name)) is not None},
             "seed": self.seed,
             "data": self.data,
             "splits": self.splits,
@@ -94,7 +99,7 @@ def require_known_format(content: bytes | None, file: str) -> None:
         if version is not None and version > FORMAT:
             raise UsageError(
                 f"The baseline file {file} has format {version}, and this version of pytest-mlexp "
-                f"reads format {FORMAT}. Upgrade pytest-mlexp."
+                f"reads up to format {FORMAT}. Upgrade pytest-mlexp."
             )
 
 
@@ -118,7 +123,7 @@ def _salvage(content: bytes) -> tuple[dict[Key, Entry], list[str]]:
     entries: dict[Key, Entry] = {}
     disputed = set()
     problems = []
-    if lines and _version(lines[0][1]) == FORMAT:
+    if lines and _version(lines[0][1]) in range(1, FORMAT + 1):
         del lines[0]
     else:
         problems.append("its first line does not state its format")
@@ -147,6 +152,8 @@ def _entry(fields: Any) -> Entry:
     sound = (
         isinstance(fields, Mapping)
         and all(isinstance(fields.get(name), kind) for name, kind in _FIELDS.items())
+        and all(isinstance(fields[name], _OPTIONAL[name]) for name in _OPTIONAL.keys() & fields)
+        and math.isfinite(fields.get("pooled_mean", 0))
         and fields["scores"]
         and all(isinstance(one, int | float) and math.isfinite(one) for one in fields["scores"])
         and all(isinstance(one, str) for one in fields["ingredients"].values())
@@ -156,4 +163,5 @@ def _entry(fields: Any) -> Entry:
     return Entry(
         key=key_of(*(fields[name] for name in Key._fields)),
         **{name: fields[name] for name in _FIELDS if name not in Key._fields},
+        **{name: fields[name] for name in _OPTIONAL if name in fields},
     )

@@ -11,9 +11,10 @@ import numpy as np
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
-from pytest_mlexp.records import MetricRecord, Part
-from pytest_mlexp.results.series import FoldPredictions, Observer, RowScorer, Series, Source
+from pytest_mlexp.records import Basis, MetricRecord, Part
+from pytest_mlexp.results.series import FoldPredictions, Observer, Series, Source, WithoutRows
 from pytest_mlexp.stats.rounding import Floats, without_dust
+from pytest_mlexp.traits import FORMULAS
 
 
 class Term(NamedTuple):
@@ -23,11 +24,14 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Combination:
+class Combination(WithoutRows):
     """The source of one series that is a weighted sum of others, split by split."""
 
     label: str
     terms: tuple[Term, ...]
+
+    def lacking(self, what: str) -> UsageError:
+        return UsageError(f"{self.label} is a difference: only its arms have {what}.")
 
     @property
     def _first(self) -> Source:
@@ -58,7 +62,7 @@ class Combination:
         for_claim: bool = False,
     ) -> list[Floats]:
         chosen = series if part == "test" else [on_training_part(one) for one in series]
-        return read_scores(chosen, metric, repeats=repeats, for_claim=for_claim)
+        return read_scores(chosen, self.metric(metric), repeats=repeats, for_claim=for_claim)
 
     def predictions(
         self,
@@ -69,12 +73,9 @@ class Combination:
         repeats: int | None = None,
     ) -> Iterator[FoldPredictions]:
         if len(self.terms) > 1:
-            raise UsageError(f"{self.label} is a difference: only its arms have predictions.")
+            raise self.lacking("predictions")
         _, own, own_part = self.terms[0]
         return self._first.predictions(own, kinds, part=own_part, repeats=repeats)
-
-    def scorer(self, metric: str) -> RowScorer:
-        return self._first.scorer(metric)
 
     def characteristics(self, series: Series) -> Mapping[str, float | None]:
         return self._first.characteristics(self.terms[0].series)
@@ -151,20 +152,52 @@ def _merge(ingredients: Sequence[Mapping[str, str]]) -> dict[str, str]:
 
 
 def describe_metric(series: Sequence[Series], name: str | None) -> MetricRecord:
-    """Describe a metric, by default the first series' first, on which all series must agree."""
-    chosen = series[0].source.metrics[0] if name is None else name
-    sources = {id(one.source): one.source for one in series}
-    first, *others = (source.metric(chosen) for source in sources.values())
-    if any(other.greater_is_better != first.greater_is_better for other in others):
+    """Describe a metric by the first series' label for it. All the series must have it."""
+    first, *others = {id(one.source): one.source for one in series}.values()
+    metric = first.metric(first.metrics[0] if name is None else name)
+    for source in others:
+        label_in(source, metric)
+    return metric
+
+
+def label_in(source: Source, metric: MetricRecord) -> str:
+    """Return what a source calls a metric, or raise UsageError if it means another by the name."""
+    asked = sorted(source.metrics, key=lambda label: label != metric.name)
+    for label in asked:
+        if source.metric(label).is_same(metric):
+            return label
+    is_builtin = metric.identity.removeprefix("neg_") in FORMULAS
+    label = metric.identity if is_builtin and metric.name not in asked else metric.name
+    theirs = source.metric(label)
+    if not theirs.is_same(metric):
         raise UsageError(
-            f"The metric {chosen!r} is better when higher in some of these results and when lower "
-            "in others. Evaluate them with the same metric."
+            f"The metric {label!r} is {_meaning(metric)} in some of these results and "
+            f"{_meaning(theirs)} in others, and different metrics cannot be compared. Evaluate "
+            "them with the same metric."
         )
-    return first
+    return label
+
+
+def _meaning(metric: MetricRecord) -> str:
+    better = "higher" if metric.greater_is_better else "lower"
+    return f"{metric.identity} (better when {better})"
+
+
+def basis_of(series: Series, metric: MetricRecord) -> Basis:
+    """Say what a series' scores rest on, once they have been read."""
+    bases = [
+        one.source.basis(one, label_in(one.source, metric), part)
+        for _, one, part in terms_of(series)
+    ]
+    return Basis(any(each.pooled for each in bases), min(each.support for each in bases))
 
 
 def read_scores(
-    series: Sequence[Series], metric: str, *, repeats: int | None = None, for_claim: bool = False
+    series: Sequence[Series],
+    metric: MetricRecord,
+    *,
+    repeats: int | None = None,
+    for_claim: bool = False,
 ) -> list[Floats]:
     """Return each series' scores, with one request to each source so that fits run together."""
     sums = [terms_of(one) for one in series]
@@ -175,11 +208,30 @@ def read_scores(
     scores: dict[tuple[Series, Part], Floats] = {}
     for (_, part), members in wanted.items():
         batch = list(members)
-        read = batch[0].source.scores(
-            batch, metric, part=part, repeats=repeats, for_claim=for_claim
+        source = batch[0].source
+        read = source.scores(
+            batch, label_in(source, metric), part=part, repeats=repeats, for_claim=for_claim
         )
         scores.update(zip([(one, part) for one in batch], read, strict=True))
-    return [_add([term.weight * scores[term[1:]] for term in terms]) for terms in sums]
+    return [
+        read_pooled(one, metric, repeats)
+        if len(terms) > 1 and basis_of(one, metric).pooled
+        else _add([term.weight * scores[term[1:]] for term in terms])
+        for one, terms in zip(series, sums, strict=True)
+    ]
+
+
+def read_pooled(series: Series, metric: MetricRecord, repeats: int | None = None) -> Floats:
+    """Return a series' pooled scores. A mean over folds must not be set against a pooled score."""
+    return _add(
+        [
+            weight
+            * one.source.pooled_scores(
+                one, label_in(one.source, metric), part=part, repeats=repeats
+            )
+            for weight, one, part in terms_of(series)
+        ]
+    )
 
 
 def _add(arrays: Sequence[Floats]) -> Floats:

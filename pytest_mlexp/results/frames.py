@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,18 +20,25 @@ def describe_series(series: Sequence[Series]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=None if rows else ["algorithm", "dataset"])
 
 
-def score_frame(series: Sequence[Series], scores: Mapping[str, Sequence[Floats]]) -> pd.DataFrame:
-    """Return a row a score, given each metric's scores for each series."""
+def score_frame(
+    series: Sequence[Series], metric: str, scores: Sequence[Floats], pooled: Sequence[bool]
+) -> pd.DataFrame:
+    """Return a row for each score of one metric."""
     splits = [split for one in series for split in one.design.splits]
     owners = np.repeat(np.arange(len(series)), [len(one.design.splits) for one in series])
-    frame = describe_series(series).take(np.tile(owners, len(scores))).reset_index(drop=True)
+    names = describe_series(series).take(owners).reset_index(drop=True)
     columns = {
-        "repeat": np.tile([split.repeat for split in splits], len(scores)),
-        "fold": np.tile([split.fold for split in splits], len(scores)),
-        "metric": np.repeat(list(scores), len(splits)),
-        "value": np.concatenate([values for arrays in scores.values() for values in arrays]),
+        "repeat": [split.repeat for split in splits],
+        "fold": [split.fold for split in splits],
+        "metric": metric,
+        "value": np.concatenate(scores),
     }
-    return pd.concat([frame.iloc[:, :2], pd.DataFrame(columns), frame.iloc[:, 2:]], axis=1)
+    frame = pd.concat([names.iloc[:, :2], pd.DataFrame(columns), names.iloc[:, 2:]], axis=1)
+    if not any(pooled):
+        return frame
+    of_repeat = np.array(pooled)[owners]
+    frame["fold"] = frame["fold"].astype("Int64").mask(of_repeat)
+    return frame[~of_repeat | (np.array(columns["fold"]) == 0)]
 
 
 def mean_table(series: Sequence[Series], scores: Sequence[Floats]) -> pd.DataFrame:

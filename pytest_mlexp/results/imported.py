@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,14 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Part, Split
 from pytest_mlexp.results.pairing import listing
-from pytest_mlexp.results.series import FoldPredictions, RowScorer, Series
+from pytest_mlexp.results.series import Series, WithoutRows
 from pytest_mlexp.stats.rounding import Floats
 
 _NAMES = ["algorithm", "dataset"]
 _POSITION = ["repeat", "fold"]
 
 
-class ImportedSource:
+class ImportedSource(WithoutRows):
     """The source behind `Results.from_table`."""
 
     stop_early = False
@@ -66,7 +66,9 @@ class ImportedSource:
     def metric(self, name: str) -> MetricRecord:
         if name not in self.metrics:
             raise UsageError(f"The table holds {self.metrics[0]!r}, not {name!r}.")
-        return MetricRecord(key=digest(name), name=name, greater_is_better=self._greater_is_better)
+        return MetricRecord(
+            key=f"table:{name}", name=name, greater_is_better=self._greater_is_better
+        )
 
     def scores(
         self,
@@ -79,34 +81,14 @@ class ImportedSource:
     ) -> list[Floats]:
         self.metric(metric)
         if part == "train":
-            _lacks("training scores")
+            raise self.lacking("training scores")
         return [self._scores[one][: len(one.design.first(repeats))] for one in series]
-
-    def predictions(
-        self,
-        series: Series,
-        kinds: Sequence[str] | None = None,
-        *,
-        part: Part = "test",
-        repeats: int | None = None,
-    ) -> Iterator[FoldPredictions]:
-        _lacks("predictions")
-
-    def scorer(self, metric: str) -> RowScorer:
-        _lacks("predictions")
 
     def characteristics(self, series: Series) -> Mapping[str, float | None]:
         return {}
 
-    def inputs(self, series: Series) -> Mapping[str, str]:
-        return {}
-
-    def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
-        _lacks("seed")
-
-
-def _lacks(what: str) -> NoReturn:
-    raise UsageError(f"Results that were read from a table have no {what}.")
+    def lacking(self, what: str) -> UsageError:
+        return UsageError(f"Results that were read from a table have no {what}.")
 
 
 def _one_row_a_score(frame: Any, metric: str) -> pd.DataFrame:
@@ -132,6 +114,11 @@ def _one_row_a_score(frame: Any, metric: str) -> pd.DataFrame:
                 "Choose one with metric=."
             )
         scores = scores[scores["metric"] == metric]
+    if scores["fold"].isna().any():
+        raise UsageError(
+            "The table has scores without a fold, as pooled scores are, and those do not show how "
+            "much a score varies. Give one mean score a dataset, as table() does."
+        )
     try:
         return scores.astype({"value": float, "repeat": int, "fold": int})
     except (TypeError, ValueError) as error:

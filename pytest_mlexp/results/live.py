@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytest_mlexp.data.characteristics import characteristics
-from pytest_mlexp.data.table import Rows
 from pytest_mlexp.engine import messages, metrics, predictions, trials
 from pytest_mlexp.engine.gathering import Engine
+from pytest_mlexp.engine.halves import DRAWS, on_halves
 from pytest_mlexp.engine.metrics import Scorer
 from pytest_mlexp.engine.needs import Need
 from pytest_mlexp.engine.plan import Data, Experiment
-from pytest_mlexp.engine.problem import Problem
 from pytest_mlexp.engine.rescoring import decoded
-from pytest_mlexp.errors import UsageError
+from pytest_mlexp.errors import FoldError, UsageError
 from pytest_mlexp.hashing import unique_key
-from pytest_mlexp.randomness import globals_restored
-from pytest_mlexp.records import TIME_METRICS, Fold, MetricRecord, Part, Use
+from pytest_mlexp.records import Basis, Fold, MetricRecord, Part, Use
+from pytest_mlexp.results.rows import PredictionScorer, fold_predictions, join
 from pytest_mlexp.results.series import (
     FIRST_REPEATS,
     FoldPredictions,
@@ -55,6 +55,7 @@ class LiveSource:
         self._scorers = {scorer.record.name: scorer for scorer in request.scorers}
         self._experiments: dict[Series, Experiment] = {}
         self._scores: dict[tuple[Series, str, Part], NDArray[np.float64]] = {}
+        self._bases: dict[tuple[Series, str, Part], Basis] = {}
         self._timed: set[tuple[Series, str]] = set()
         self._inputs: defaultdict[Series, set[str]] = defaultdict(set)
         self._characteristics: dict[str, Mapping[str, float | None]] = {}
@@ -142,7 +143,7 @@ class LiveSource:
     ) -> Iterator[FoldPredictions]:
         experiment = self._experiments[series]
         data = _data(experiment)
-        problem = data.reload()
+        data.reload()
         wanted = {kind: _methods(kind, experiment) for kind in kinds or ("predict",)}
         need = replace(
             self._need(self._asked(), repeats),
@@ -153,34 +154,90 @@ class LiveSource:
         if kinds is None:
             wanted = {kind: (kind,) for kind in predictions.KINDS}
         for position, (fold, arrays) in enumerate(decoded(self._engine.link, folds)):
-            with globals_restored():
-                parts = experiment.condition.parts(
-                    problem, data.splits, position, data.seed, features=False
-                )
-            rows, values = parts[part == "test"], {}
-            for name, methods in wanted.items():
-                if kind := predictions.best_kind(fold.kept, part, methods):
-                    values[name] = _readable(name, kind, arrays[kind], problem)
-            yield FoldPredictions(
-                repeat=fold.split.repeat,
-                fold=fold.split.fold,
-                rows=rows.positions,
-                y=rows.y,
-                weights=rows.sample_weight,
-                groups=rows.groups,
-                classes=problem.classes,
-                values=values,
-                positive=problem.table.positive,
-            )
+            kept = {
+                name: predictions.best_kind(fold.kept, part, each) for name, each in wanted.items()
+            }
+            values = {name: (kind, arrays[kind]) for name, kind in kept.items() if kind}
+            yield fold_predictions(experiment, position, part, values)
 
-    def scorer(self, metric: str) -> _RowScorer:
+    def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
+        return self._bases[series, metric, part]
+
+    def pooled_scores(
+        self, series: Series, metric: str, *, part: Part = "test", repeats: int | None = None
+    ) -> NDArray[np.float64]:
+        if self.basis(series, metric, part).pooled:
+            return self.scores([series], metric, part=part, repeats=repeats)[0]
+        return self._pool(series, self._scorer(metric).on(part), repeats)
+
+    def _pool(self, series: Series, scorer: Scorer, repeats: int | None) -> NDArray[np.float64]:
+        score = PredictionScorer(scorer)
+        joined = self.by_repeat(series, score.kind, part=scorer.record.part, repeats=repeats)
+        by_repeat = {each.repeat: score.whole(each) for each in joined}
+        return np.array([by_repeat[split.repeat] for split in series.design.first(repeats)])
+
+    def by_repeat(
+        self, series: Series, kind: str, *, part: Part = "test", repeats: int | None = None
+    ) -> list[FoldPredictions]:
+        experiment, joined = self._experiments[series], []
+        splits = enumerate(series.design.first(repeats))
+        for _, members in itertools.groupby(splits, lambda item: item[1].repeat):
+            positions = [position for position, _ in members]
+            joined.append(join(self._kept(experiment, positions, self._inputs[series], kind, part)))
+        return joined
+
+    def _kept(
+        self, experiment: Experiment, positions: list[int], inputs: set[str], kind: str, part: Part
+    ) -> Iterator[FoldPredictions]:
+        """Yield the stored predictions of folds that have been gathered."""
+        _data(experiment)
+        keys = [experiment.design.splits[position].key for position in positions]
+        with self._engine.lock:
+            stored = self._engine.link.ask(messages.Call("predictions", (experiment.key, keys)))
+        blobs = {key: blob for (key, read), blob in stored.items() if read in inputs}
+        kinds = [predictions.kind_of(part, method) for method in _methods(kind, experiment)]
+        for position, key in zip(positions, keys, strict=True):
+            arrays = predictions.decode(blobs[key]) if blobs.get(key) else {}
+            best = next(filter(arrays.__contains__, kinds), None)
+            if best is None:
+                raise FoldError("Stored folds were removed while this run used them. Run it again.")
+            yield fold_predictions(experiment, position, part, {kind: (best, arrays[best])})
+
+    def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> NDArray[np.float64]:
+        scorer = self._scorer(metric)
+        halved = {each: on_halves(self._experiments[each]) for each in series}
+        need = Need(scorers=(scorer,), timeout=self._request.timeout)
+        # They are in no run's scores: they measure the spread, and estimate nothing.
+        gathered = dict(
+            self._engine.gather([*halved.values()], need, earlier=self._read_by(series))
+        )
+        return np.array(
+            [self._half_means(each, gathered[each], scorer, pooled) for each in halved.values()]
+        )
+
+    def _half_means(
+        self, experiment: Experiment, folds: list[Fold] | str, scorer: Scorer, pooled: bool
+    ) -> NDArray[np.float64]:
+        assert not isinstance(folds, str)
+        halves = np.arange(len(folds)).reshape(2 * DRAWS, -1)
+        means = np.array([fold.scores[scorer.record.key] for fold in folds])[halves].mean(axis=1)
+        if pooled or (scorer.can_pool and np.isnan(means).any()):
+            score, inputs = PredictionScorer(scorer), {fold.inputs for fold in folds}
+            joined = (
+                join(self._kept(experiment, list(half), inputs, score.kind, "test"))
+                for half in halves
+            )
+            means = np.array(list(map(score.whole, joined)))
+        return means.reshape(DRAWS, 2)
+
+    def scorer(self, metric: str) -> PredictionScorer:
         scorer = self._scorer(metric)
         if not scorer.methods:
             raise UsageError(
-                f"{metric!r} is not computed from predictions, so one split cannot tell its "
-                "uncertainty. Use several splits, such as cv=10."
+                f"{metric!r} is not computed from predictions. One split gives one value of it, "
+                "which says nothing of how much it varies. Use cross-validation, such as cv=10."
             )
-        return _RowScorer(scorer)
+        return PredictionScorer(scorer)
 
     def characteristics(self, series: Series) -> Mapping[str, float | None]:
         data = self._experiments[series].data
@@ -273,6 +330,13 @@ class LiveSource:
                     f"trial, and {self.metrics} in another. Return the same names every time."
                 )
 
+    def _basis(self, series: Series, scorer: Scorer, values: NDArray[np.float64]) -> Basis:
+        data = self._experiments[series].data
+        if data is None or not len(values):
+            return Basis()
+        pooled = scorer.always_pooled or (scorer.can_pool and bool(np.isnan(values).any()))
+        return Basis(pooled, metrics.support_of(scorer, data.problem()))
+
     def _note(self, series: Series, scorers: Sequence[Scorer], folds: list[Fold]) -> list[Use]:
         """Keep the folds' scores, and return the records of their use."""
         self._inputs[series].update(fold.inputs for fold in folds)
@@ -280,19 +344,19 @@ class LiveSource:
         uses = []
         for scorer in scorers:
             record = scorer.record
-            if scorer.builtin in TIME_METRICS:
-                values = tuple(getattr(fold, scorer.builtin) for fold in folds)
+            place = series, record.name, record.part
+            if scorer.is_time:
+                values = np.array([getattr(fold, record.identity) for fold in folds], dtype=float)
                 own = all(fold.run == self._engine.settings.run for fold in folds)
                 (self._timed.add if own else self._timed.discard)((series, record.name))
             else:
-                values = tuple(fold.scores[record.key] for fold in folds)
-            if scorer.is_time or len(values) >= len(
-                self._scores.get((series, record.name, record.part), ())
-            ):
-                scores = self._scores[series, record.name, record.part] = np.array(
-                    values, dtype=float
-                )
-                scores.flags.writeable = False
+                values = np.array([fold.scores[record.key] for fold in folds], dtype=float)
+            basis = self._basis(series, scorer, values)
+            if basis.pooled:
+                values = self._pool(series, scorer, folds[-1].split.repeat + 1)
+            if scorer.is_time or len(values) >= len(self._scores.get(place, ())):
+                values.flags.writeable = False
+                self._scores[place], self._bases[place] = values, basis
             uses.append(
                 Use(
                     test=test.test if test else None,
@@ -303,33 +367,12 @@ class LiveSource:
                     design=series.design,
                     metric=record,
                     position=names.index(record.name) if record.name in names else len(names),
-                    values=values,
+                    values=tuple(values.tolist()),
                     error=series.error,
+                    basis=basis,
                 )
             )
         return uses
-
-
-@dataclass(frozen=True)
-class _RowScorer:
-    scorer: Scorer
-
-    @property
-    def kinds(self) -> Sequence[str]:
-        return [" or ".join(self.scorer.methods)]
-
-    def __call__(self, fold: FoldPredictions, positions: NDArray[np.intp]) -> float:
-        problem = Problem.of_labels(
-            fold.y if fold.classes is None else fold.classes,
-            fold.positive,
-            fold.classes is not None,
-        )
-        predicted = fold.values[self.kinds[0]][positions]
-        if self.scorer.methods == ("predict",) and fold.classes is not None:
-            predicted = problem.encode(predicted)
-        weights = None if fold.weights is None else fold.weights[positions]
-        rows = Rows(X=None, y=fold.y[positions], positions=positions, sample_weight=weights)
-        return metrics.Predicted(problem, [rows], [predicted]).score(self.scorer)[0]
 
 
 def _data(experiment: Experiment) -> Data:
@@ -346,18 +389,3 @@ def _methods(kind: str, experiment: Experiment) -> tuple[str, ...]:
     if type(last).__name__ == "AdaBoostClassifier":
         return ("decision_function",)
     return (predictions.HARD_VOTES, "predict_proba")
-
-
-def _readable(name: str, kind: str, values: NDArray[Any], problem: Problem) -> NDArray[Any]:
-    if problem.classes is None:
-        return values
-    if name == "predict":
-        return problem.classes[values]
-    if name == "votes" and kind.endswith("decision_function"):
-        # AdaBoost adds a member's weight to the class it chose, and takes it evenly from the rest.
-        if values.ndim == 1:
-            values = np.column_stack([-values, values]) / 2
-        present = values > np.finfo(values.dtype).min
-        classes = present.sum(axis=1, keepdims=True)
-        return np.where(present, (values * present * (classes - 1) + 1) / classes, 0)
-    return values

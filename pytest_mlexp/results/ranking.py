@@ -90,9 +90,10 @@ def rank(results: Results, metric: str | None = None, alpha: float = 0.05) -> Ra
 def dataset_table(results: Results, metric: str) -> Floats:
     """Return a datasets x algorithms table, without the points at which any algorithm failed."""
     require_selected(results.series, free=["algorithm"])
+    record = results.metric(metric)
     scores = dict(zip(results.series, results.values(metric), strict=True))
     for series, values in scores.items():
-        require_defined(series, values, metric)
+        require_defined(series, values, record)
     arms = [results[name].all_series for name in results.algorithms]
     columns = [[other for _, other in pair(arms[0], arm)] for arm in arms]
     failed = {unit_of(series) for series in results.all_series if series.error}

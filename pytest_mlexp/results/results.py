@@ -16,7 +16,12 @@ from pytest_mlexp.results import frames
 from pytest_mlexp.results.claims import comparisons, curves, gate
 from pytest_mlexp.results.claims.checks import require_defined
 from pytest_mlexp.results.claims.question import Across, Arm, Options
-from pytest_mlexp.results.combination import describe_metric, on_training_part, read_scores
+from pytest_mlexp.results.combination import (
+    basis_of,
+    describe_metric,
+    on_training_part,
+    read_scores,
+)
 from pytest_mlexp.results.difference import subtract
 from pytest_mlexp.results.imported import ImportedSource
 from pytest_mlexp.results.pairing import levels_of, listing, unit_of, varying
@@ -158,21 +163,41 @@ class Results:
 
     def values(self, metric: str | None = None) -> list[Floats]:
         """Return an array of fold scores for each of `series`."""
-        return read_scores(self._complete(), self.metric(metric).name)
+        return read_scores(self._complete(), self.metric(metric))
+
+    def pooled(self, metric: str | None = None) -> list[bool]:
+        """Say for each of `series` whether its folds' predictions were pooled to score them."""
+        self.values(metric)
+        record = self.metric(metric)
+        return [basis_of(one, record).pooled for one in self._working]
 
     def frame(self, metrics: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """Return a row a score, by default for the metrics that were asked for."""
+        """Return a row a score, by default for the metrics that were asked for.
+
+        A pooled score has a row for each repeat, with no `fold`.
+        """
         if metrics is None:
             metrics = self._all[0].source.metrics
         names = [metrics] if isinstance(metrics, str) else metrics
-        return frames.score_frame(self._working, {name: self.values(name) for name in names})
+        parts = [
+            frames.score_frame(self._working, name, self.values(name), self.pooled(name))
+            for name in names
+        ]
+        return pd.concat(parts, ignore_index=True)
 
     def mean(self, metric: str | None = None) -> float:
-        """Return the mean of the per-dataset means."""
+        """Return one algorithm's mean of the per-dataset means."""
+        self._complete()
+        if len(self.algorithms) > 1:
+            raise UsageError(
+                f"These results hold {len(self.algorithms)} algorithms "
+                f"({listing(self.algorithms)}), and a mean over them describes none. Select one, "
+                f"as in results[{self.algorithms[0]!r}].mean(), or see results.table()."
+            )
         means = defaultdict(list)
-        name = self.metric(metric).name
-        for series, values in zip(self._working, self.values(name), strict=True):
-            require_defined(series, values, name)
+        record = self.metric(metric)
+        for series, values in zip(self._working, self.values(metric), strict=True):
+            require_defined(series, values, record)
             means[unit_of(series)].append(values.mean())
         return float(np.mean([np.mean(values) for values in means.values()]))
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from pytest_mlexp.records import Design, ExperimentRecord, Level, MetricRecord, Part
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import Basis, Design, ExperimentRecord, Level, MetricRecord, Part
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from pytest_mlexp.engine.problem import Problem
     from pytest_mlexp.results.verdict import Verdict
 
 # How many repeats a source that stops early starts with.
@@ -40,10 +43,14 @@ class FoldPredictions:
     rows: NDArray[np.intp]  # positions in the dataset
     y: NDArray[Any]
     weights: NDArray[np.float64] | None
-    groups: NDArray[Any] | None
-    classes: NDArray[Any] | None  # the dataset's, sorted; None for regression
+    groups: NDArray[Any] | None  # a code for each row's group, or for its set of copies
     values: Mapping[str, NDArray[Any]]  # by kind; columns follow `classes`
-    positive: Any = None
+    problem: Problem
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """The dataset's, sorted; None for regression."""
+        return self.problem.classes
 
 
 class Source(Protocol):
@@ -81,6 +88,25 @@ class Source(Protocol):
         An undefined score is NaN. With `for_claim`, times are those of this run.
         """
 
+    def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
+        """Say what the scores that have been read rest on."""
+
+    def pooled_scores(
+        self, series: Series, metric: str, *, part: Part = "test", repeats: int | None = None
+    ) -> NDArray[np.float64]:
+        """Return each repeat's pooled score, once for each of its splits, needed or not."""
+
+    def by_repeat(
+        self, series: Series, kind: str, *, part: Part = "test", repeats: int | None = None
+    ) -> list[FoldPredictions]:
+        """Return the predictions behind the scores that have been read, joined for each repeat.
+
+        They are in the order of the rows. Nothing is fitted for them.
+        """
+
+    def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> NDArray[np.float64]:
+        """Cross-validate on random halves of the rows. Return the means: series x draws x 2."""
+
     def predictions(
         self,
         series: Series,
@@ -108,12 +134,59 @@ class Source(Protocol):
         """Return the same series under another root seed."""
 
 
+class WithoutRows(ABC):
+    """The part of a source that has scores, but not the rows that they came from."""
+
+    @abstractmethod
+    def lacking(self, what: str) -> UsageError:
+        """Return the error for what it cannot give."""
+
+    def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
+        return Basis()
+
+    def pooled_scores(
+        self, series: Series, metric: str, *, part: Part = "test", repeats: int | None = None
+    ) -> NDArray[np.float64]:
+        raise self.lacking("predictions to pool")
+
+    def by_repeat(
+        self, series: Series, kind: str, *, part: Part = "test", repeats: int | None = None
+    ) -> list[FoldPredictions]:
+        raise self.lacking("predictions")
+
+    def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> NDArray[np.float64]:
+        raise self.lacking("data to fit on")
+
+    def predictions(
+        self,
+        series: Series,
+        kinds: Sequence[str] | None = None,
+        *,
+        part: Part = "test",
+        repeats: int | None = None,
+    ) -> Iterator[FoldPredictions]:
+        raise self.lacking("predictions")
+
+    def scorer(self, metric: str) -> RowScorer:
+        raise self.lacking("predictions")
+
+    def inputs(self, series: Series) -> Mapping[str, str]:
+        return {}
+
+    def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
+        raise self.lacking("data to fit under another seed")
+
+
 class RowScorer(Protocol):
     """A metric that can be computed again on any sample of a fold's rows."""
 
     @property
-    def kinds(self) -> Sequence[str]:
-        """The kinds of prediction that it can read; pass them on to `Source.predictions`."""
+    def kind(self) -> str:
+        """The kind of prediction that it reads; pass it on to `Source.by_repeat`."""
+
+    @property
+    def can_pool(self) -> bool:
+        """Whether it is pooled where a fold cannot define it."""
 
     def __call__(self, fold: FoldPredictions, positions: NDArray[np.intp]) -> float:
         """Score the fold's rows at these positions, which may repeat."""

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import TIME_METRICS, Design, MetricRecord, Part, Use
+from pytest_mlexp.records import Basis, Design, MetricRecord, Part, Use
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.results.series import FoldPredictions, RowScorer, Series
+from pytest_mlexp.results.series import Series, WithoutRows
+from pytest_mlexp.traits import TIME_METRICS
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from pytest_mlexp.store import Store
 
 Identity = tuple[str, ...]
+
+_SIBLING = {"accuracy": "error_rate", "error_rate": "accuracy"}  # each is 1 less the other
 
 
 class StoredEvaluation(NamedTuple):
@@ -58,10 +61,12 @@ def load_results(store: Store, run_id: int | None = None, *, test: str | None = 
         tests = "" if test is None else f" in a test named like {test!r}"
         raise UsageError(f"{run} of {store.label} used scores{tests}. `mlexp show` lists a run's.")
     # A source has one default metric, and a run's tests may have several.
-    defaults: dict[Identity, str] = {}
+    defaults: dict[Identity, tuple[str, str]] = {}
     groups = defaultdict(list)
     for use in uses:
-        groups[defaults.setdefault(_identity(use), use.metric.name)].append(use)
+        groups[defaults.setdefault(_identity(use), (use.metric.name, use.metric.identity))].append(
+            use
+        )
     return Results([one for group in groups.values() for one in StoredSource(store, group).series])
 
 
@@ -83,7 +88,7 @@ def _bytes(use: Use) -> bytes:
     return np.array(use.values).tobytes()
 
 
-class StoredSource:
+class StoredSource(WithoutRows):
     """The scores that a run used. Times that it did not use are those of the stored folds."""
 
     stop_early = False
@@ -96,13 +101,15 @@ class StoredSource:
         self._metrics: dict[str, MetricRecord] = {}
         for use in uses:
             self._keep(use)
+        self._ambiguous: set[str] = set()
         for use in sorted(uses, key=lambda use: (use.metric.part != "test", use.position)):
-            self._metrics.setdefault(use.metric.name, use.metric)
+            if not self._metrics.setdefault(use.metric.name, use.metric).is_same(use.metric):
+                self._ambiguous.add(use.metric.name)
         distinct = {_identity(use): use for use in uses}
         self.metrics = [
             name
-            for name in self._metrics
-            if all((identity, name, "test") in self._uses for identity in distinct)
+            for name, metric in self._metrics.items()
+            if all((identity, metric.identity, "test") in self._uses for identity in distinct)
         ] or list(self._metrics)
         designs = self._designs()
         experiments = [use.experiment for use in uses]
@@ -125,26 +132,39 @@ class StoredSource:
     def _designs(self) -> dict[str, Design]:
         """Cut each design that stopped early to the splits that all of its series have."""
         cut: dict[str, Design] = {}
+        default = self._metrics[self.metrics[0]].identity
         for (_, metric, part), use in self._uses.items():
             design, size = cut.get(use.design.key, use.design), len(use.values)
-            if (metric, part) == (self.metrics[0], "test") and 0 < size < len(design.splits):
+            if (metric, part) == (default, "test") and 0 < size < len(design.splits):
                 key = f"{use.design.key}:{size}"
                 cut[use.design.key] = replace(design, key=key, splits=design.splits[:size])
         return cut
 
     def _keep(self, use: Use) -> None:
-        key = (_identity(use), use.metric.name, use.metric.part)
+        key = (_identity(use), use.metric.identity, use.metric.part)
         shorter, longer = sorted((self._uses.get(key, use), use), key=lambda one: len(one.values))
+        if shorter.basis != longer.basis:  # pooled in one place only, or once all folds were in
+            self._uses[key] = longer if longer.basis.pooled else shorter
+            return
         self._uses[key] = longer
         # Times differ whenever they are measured again; the last measurement stands.
-        if use.metric.name not in TIME_METRICS and not _bytes(longer).startswith(_bytes(shorter)):
+        if not use.metric.is_time and not _bytes(longer).startswith(_bytes(shorter)):
             self._conflicts.add(key)
 
     def metric(self, name: str) -> MetricRecord:
+        if name in self._ambiguous:
+            raise UsageError(
+                f"The run's tests gave the label {name!r} to different metrics. Choose one of the "
+                "tests with `test`."
+            )
         if name in self._metrics:
             return self._metrics[name]
-        if name in TIME_METRICS or (name == "error_rate" and "accuracy" in self._metrics):
-            return MetricRecord(key=name, name=name, greater_is_better=False)
+        for metric in self._metrics.values():
+            if metric.identity == name:
+                return replace(metric, name=name)
+        used = {metric.identity for metric in self._metrics.values()}
+        if name in TIME_METRICS or _SIBLING.get(name) in used:
+            return MetricRecord(key=name, name=name, greater_is_better=name == "accuracy")
         known = ", ".join(dict.fromkeys([*self.metrics, *TIME_METRICS]))
         raise UsageError(
             f"The run did not use the metric {name!r}; it has {known}. "
@@ -160,34 +180,36 @@ class StoredSource:
         repeats: int | None = None,
         for_claim: bool = False,
     ) -> list[NDArray[np.float64]]:
-        self.metric(metric)
-        return [self._scores(one, metric, part, repeats, for_claim) for one in series]
-
-    def _scores(
-        self, series: Series, metric: str, part: Part, repeats: int | None, for_claim: bool
-    ) -> NDArray[np.float64]:
-        wanted = len(series.design.first(repeats))
-        key = (self._identities[series], metric, part)
-        name = series.experiment.label
-        if metric in TIME_METRICS and for_claim:
+        record = self.metric(metric)
+        if record.is_time and for_claim:
             raise UsageError(f"A claim about {metric} needs times measured now; make it in a test.")
+        return [self._scores(one, record, part, repeats) for one in series]
+
+    def _use(self, series: Series, identity: str | None, part: Part) -> Use | None:
+        key = (self._identities[series], identity or "", part)
         if key in self._conflicts:
             raise UsageError(
-                f"The run's tests used different scores of {metric} for {name}. "
-                "Choose one of them with `test`."
+                f"The run's tests used different scores of {self._uses[key].metric.name} for "
+                f"{series.experiment.label}. Choose one of them with `test`."
             )
-        if key in self._uses:
-            values = self._uses[key].values
-        elif metric in TIME_METRICS:
-            values = self._times(series, metric)
-        elif metric == "error_rate":
-            return 1 - self._scores(series, "accuracy", part, repeats, for_claim)
+        return self._uses.get(key)
+
+    def _scores(
+        self, series: Series, metric: MetricRecord, part: Part, repeats: int | None
+    ) -> NDArray[np.float64]:
+        wanted, name = len(series.design.first(repeats)), series.experiment.label
+        if use := self._use(series, metric.identity, part):
+            values = use.values
+        elif metric.is_time:
+            values = self._times(series, metric.identity)
+        elif use := self._use(series, _SIBLING.get(metric.identity), part):
+            values = tuple(1 - value for value in use.values)
         else:
-            raise UsageError(f"The run used no {part} scores of {metric} for {name}.")
+            raise UsageError(f"The run used no {part} scores of {metric.name} for {name}.")
         if len(values) < wanted:
             raise UsageError(
-                f"{self._store.label} has {metric} for {len(values)} of {wanted} folds of {name}. "
-                "Run the test again to complete them."
+                f"{self._store.label} has {metric.name} for {len(values)} of {wanted} folds of "
+                f"{name}. Run the test again to complete them."
             )
         return np.array(values[:wanted], dtype=np.float64)
 
@@ -201,28 +223,20 @@ class StoredSource:
         dataset = self._datasets.get(series.experiment.dataset_key or "")
         return dataset.characteristics if dataset else {}
 
-    def predictions(
-        self,
-        series: Series,
-        kinds: Sequence[str] | None = None,
-        *,
-        part: Part = "test",
-        repeats: int | None = None,
-    ) -> Iterator[FoldPredictions]:
-        raise _needs_evaluate("Predictions are of no use without the true labels")
+    def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
+        identity = self.metric(metric).identity
+        use = self._use(series, identity, part) or self._use(series, _SIBLING.get(identity), part)
+        return use.basis if use else Basis()
 
-    def scorer(self, metric: str) -> RowScorer:
-        raise _needs_evaluate(f"Scoring {metric} again needs its scorer and the true labels")
+    def pooled_scores(
+        self, series: Series, metric: str, *, part: Part = "test", repeats: int | None = None
+    ) -> NDArray[np.float64]:
+        if not self.basis(series, metric, part).pooled:
+            raise self.lacking("predictions to pool")
+        return self.scores([series], metric, part=part, repeats=repeats)[0]
 
-    def inputs(self, series: Series) -> Mapping[str, str]:
-        return {}
-
-    def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
-        raise _needs_evaluate("Another seed needs the estimators and the data")
-
-
-def _needs_evaluate(reason: str) -> UsageError:
-    return UsageError(
-        f"{reason}, which the database does not hold. Call `evaluate` with the same arguments; "
-        "it reuses the stored folds."
-    )
+    def lacking(self, what: str) -> UsageError:
+        return UsageError(
+            f"The database does not hold the datasets, so stored results have no {what}. Call "
+            "`evaluate` with the same arguments; it reuses the stored folds."
+        )

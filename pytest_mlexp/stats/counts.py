@@ -24,10 +24,10 @@ def binomial_tail(successes: float, trials: float, rate: float = 0.5) -> float:
 
 
 class Rate(NamedTuple):
-    """The exact binomial test, with Clopper and Pearson's interval."""
+    """The exact binomial test, with Clopper and Pearson's interval. Counts may be fractional."""
 
-    successes: int
-    trials: int
+    successes: float
+    trials: float
 
     @property
     def estimate(self) -> float:
@@ -43,10 +43,10 @@ class Rate(NamedTuple):
         return binomial_tail(self._failures, self.trials, 1 - bound)
 
     @property
-    def _failures(self) -> int:
+    def _failures(self) -> float:
         return self.trials - self.successes
 
-    def _lowest(self, count: int, alpha: float) -> float:
+    def _lowest(self, count: float, alpha: float) -> float:
         return float(special.betaincinv(count, self.trials - count + 1, alpha)) if count else 0.0
 
 

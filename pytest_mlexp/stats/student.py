@@ -63,6 +63,15 @@ def resampled_t(
     return Student(constant, 0.0 if trusted else math.inf, n - 1)
 
 
+def half_sampled(estimate: float, halves: Floats) -> Student:
+    """Return an estimate whose variance comes from draws x 2 scores on disjoint halves.
+
+    The difference of two halves has twice a half's variance, and a half twice the whole's.
+    """
+    gaps = finite(halves) @ [1.0, -1.0]
+    return Student(estimate, math.sqrt(gaps @ gaps / len(gaps) / 4), len(gaps))
+
+
 def mean_of(parts: Sequence[Student], *, independent: bool = True) -> Student:
     """Return the mean of estimates. Dependent ones are taken to err together."""
     estimate = math.fsum(part.estimate for part in parts) / len(parts)

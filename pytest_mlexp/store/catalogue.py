@@ -80,7 +80,12 @@ def _columns(record: Described, ids: Mapping[str, int]) -> Row:
                 to_json(record.ingredients),
             )
         case MetricRecord():
-            return (int(record.greater_is_better), storable(record.name), record.part)
+            return (
+                int(record.greater_is_better),
+                storable(record.name),
+                record.part,
+                storable(record.identity),
+            )
         case Design():
             return (to_json(record),)
 
@@ -147,8 +152,10 @@ def read_experiments(connection: Connection, keys: Iterable[str]) -> dict[str, E
 
 def read_metrics(connection: Connection, keys: Iterable[str]) -> dict[str, MetricRecord]:
     return {
-        key: MetricRecord(key=key, name=name, greater_is_better=bool(greater), part=part)
-        for key, _, greater, name, part in _read(connection, schema.metric, keys)
+        key: MetricRecord(
+            key=key, name=name, identity=identity, greater_is_better=bool(greater), part=part
+        )
+        for key, _, greater, name, part, identity in _read(connection, schema.metric, keys)
     }
 
 

@@ -142,8 +142,12 @@ class Database(ABC):
             with suppress(Locked), self.writing(0.1):  # else the first write creates it
                 pass
         elif found is not None and not self.ready:
-            with self.writing():
-                pass
+            self.migrate()
+
+    def migrate(self) -> None:
+        """Bring an older database to the current format."""
+        with self.writing():
+            pass
 
     def absent(self) -> StoreError:
         return StoreError(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pytest_mlexp.records import (
     AlgorithmRecord,
+    Basis,
     Claim,
     ClaimRow,
     DatasetRecord,
@@ -102,6 +103,7 @@ def _use(fields: dict[str, Any]) -> Use:
             design=design_from(fields["design"]),
             metric=MetricRecord(**fields["metric"]),
             values=tuple(fields["values"]),
+            basis=Basis(*fields.get("basis", ())),
         )
     )
 

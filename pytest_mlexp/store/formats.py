@@ -8,7 +8,7 @@ from pytest_mlexp.store import schema
 from pytest_mlexp.store.views import create_views, drop_views
 
 # The migrations in order, repeated here because importing Alembic costs every run 0.1 s or more.
-FORMATS = ("0001",)
+FORMATS = ("0001", "0002")
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 

@@ -117,7 +117,11 @@ factor = _table(
 )
 
 metric = _table(
-    "metric", "id", _required(Integer, "id", "greater_is_better"), _required(Text, "name", "part")
+    "metric",
+    "id",
+    _required(Integer, "id", "greater_is_better"),
+    _required(Text, "name", "part"),
+    _optional(Text, "identity"),
 )
 
 design = _table("design", "id", _required(Integer, "id"), _required(Text, "record"))
@@ -158,6 +162,8 @@ series = _table(
     _required(Text, "algorithm", "dataset", "factors", "metric", "part"),
     _required(Integer, "greater_is_better", "folds", "undefined"),
     _optional(Double, "mean"),
+    _optional(Integer, "pooled"),
+    _optional(Double, "support"),
 )
 Index("mlexp_series_run", series.c.run_id, series.c.experiment_id)
 Index("mlexp_series_label", series.c.label, series.c.run_id)

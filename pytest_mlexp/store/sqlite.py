@@ -2,7 +2,9 @@
 
 import glob
 import os
+import shutil
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -40,6 +42,7 @@ class SQLite(Database):
         super().__init__(engine, str(path))
         self._mode = "rwc" if create else "rw"
         self._kept: Connection | None = None  # for lookups, which cost less than the pool does
+        self._copies: tempfile.TemporaryDirectory[str] | None = None
         self._turn = threading.RLock()
         if os.path.isdir(self.path):
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'results.db'}.")
@@ -76,6 +79,17 @@ class SQLite(Database):
         connection.execute("PRAGMA page_size = 16384")
         return connection
 
+    def migrate(self) -> None:
+        if self._mode == "rw" and not self.writable():
+            self._read_a_copy()
+        super().migrate()
+
+    def _read_a_copy(self) -> None:
+        """Turn to a temporary copy, so that a read-only file of an older format can be read."""
+        self._copies = tempfile.TemporaryDirectory()
+        self.engine.dispose()
+        self.path = Path(shutil.copyfile(self.path, Path(self._copies.name, self.path.name)))
+
     def begin_read(self, connection: Connection) -> None:
         _begin(connection, "DEFERRED", LONG_WAIT)
 
@@ -105,6 +119,8 @@ class SQLite(Database):
             self._kept.close()
             self._kept = None
         super().close()
+        if self._copies:
+            self._copies.cleanup()
 
     def names(self, connection: Connection) -> set[str]:
         sql = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
@@ -122,7 +138,9 @@ class SQLite(Database):
     def writable(self) -> bool:
         # The journal goes beside the file, so the folder counts too.
         paths = [self.path.parent, self.path]
-        return all(os.access(path, os.W_OK) for path in paths if os.path.exists(path))
+        return not self._copies and all(
+            os.access(path, os.W_OK) for path in paths if os.path.exists(path)
+        )
 
     def _read_only(self) -> StoreError:
         return StoreError(

@@ -10,7 +10,7 @@ from math import nan
 
 from sqlalchemy import Connection
 
-from pytest_mlexp.records import ExperimentRecord, MetricRecord, Use
+from pytest_mlexp.records import Basis, ExperimentRecord, MetricRecord, Use
 from pytest_mlexp.store import schema
 from pytest_mlexp.store.catalogue import keys_by_id, read_designs, read_experiments
 from pytest_mlexp.store.rows import (
@@ -28,7 +28,7 @@ from pytest_mlexp.store.rows import (
 Scores = dict[Row, float | None]  # by repeat, fold and split id
 
 _IDENTITY = "experiment_id, metric_id, label, algorithm, dataset, factors, metric, part"
-_IDENTITY += ", greater_is_better"
+_IDENTITY += ", greater_is_better, pooled, support"
 
 
 @dataclass
@@ -63,6 +63,8 @@ def _identity(use: Use, ids: Mapping[str, int]) -> Row:
         storable(metric.name),
         metric.part,
         int(metric.greater_is_better),
+        int(use.basis.pooled),
+        use.basis.support,
     )
 
 
@@ -80,6 +82,13 @@ def _known_series(
     for row in execute_in(connection, sql, by_id):
         by_id[row[0]].scores[row[1:4]] = row[4]
     return known
+
+
+def _one_a_repeat(scores: Scores) -> Scores:
+    firsts: dict[int, Row] = {}
+    for place in scores:
+        firsts.setdefault(place[0], place)
+    return {place: scores[place] for place in firsts.values()}
 
 
 def _pack(values: Sequence[float | None]) -> bytes:
@@ -104,6 +113,8 @@ def write_uses(
             places[design.key] = [(s.repeat, s.fold, short_id(s.key)) for s in design.splits]
         values = list(map(real, use.values))
         scores = dict(zip(places[design.key], values, strict=False))
+        if use.basis.pooled:
+            scores = _one_a_repeat(scores)
         # One experiment can give two sets of scores in a run, as when a file that it reads changes.
         series = next((each for each in known[identity] if each.agrees(scores)), None)
         if series is None:
@@ -117,7 +128,10 @@ def write_uses(
         links = (run_id, entry, series.id, ids[design.key], use.position)
         texts = (storable(use.test), use.evaluation, use.call, use.origin, storable(use.error))
         use_rows.append((*links, *texts, _pack(values)))
-    rows = [(each.id, run_id, *identity, *each.summary()) for identity, each in changed.values()]
+    rows = [
+        (each.id, run_id, *identity[:-2], *each.summary(), *identity[-2:])
+        for identity, each in changed.values()
+    ]
     insert(connection, schema.series, rows, replace=True)
     insert(connection, schema.used_score, score_rows)
     insert(connection, schema.use, use_rows)
@@ -129,7 +143,8 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
         connection,
         "SELECT s.experiment_id, s.metric_id, u.design_id, s.algorithm, s.dataset, s.factors, "
         "s.metric, s.part, s.greater_is_better, u.test, u.evaluation, u.call, u.origin, "
-        "u.position, u.error, u.scores FROM mlexp_use u JOIN mlexp_series s ON s.id = u.series_id "
+        "u.position, u.error, m.identity, s.pooled, s.support, u.scores FROM mlexp_use u "
+        "JOIN mlexp_series s ON s.id = u.series_id JOIN mlexp_metric m ON m.id = s.metric_id "
         "WHERE u.run_id = ? ORDER BY u.entry",
         (run_id,),
     )
@@ -142,7 +157,8 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
     designs = read_designs(connection, (keys[row[2]] for row in rows))
     uses = []
     for row in longest.values():
-        metric, part, greater, test, evaluation, call, origin, position, error, scores = row[6:]
+        metric, part, greater, test, evaluation, call, origin, position, error = row[6:15]
+        identity, pooled, support, scores = row[15:]
         uses.append(
             Use(
                 test=test,
@@ -152,11 +168,16 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
                 origin=origin,
                 design=designs[keys[row[2]]],
                 metric=MetricRecord(
-                    key=keys[row[1]], name=metric, greater_is_better=bool(greater), part=part
+                    key=keys[row[1]],
+                    name=metric,
+                    identity=identity,
+                    greater_is_better=bool(greater),
+                    part=part,
                 ),
                 position=position,
                 values=struct.unpack(f"<{len(scores) // 8}d", scores),
                 error=error,
+                basis=Basis(bool(pooled), support),
             )
         )
     return uses
@@ -180,3 +201,20 @@ def read_predecessor(
     for key, *names in rows:
         return _named(read_experiments(connection, [key])[key], *names)
     return None
+
+
+def read_predecessors(
+    connection: Connection, experiment: ExperimentRecord, before: int
+) -> list[ExperimentRecord]:
+    """Return the other experiments that earlier runs used under the same names, newest first."""
+    rows = execute(
+        connection,
+        "SELECT k.key, s.algorithm, s.dataset, s.factors "
+        "FROM mlexp_series s CROSS JOIN mlexp_key k "
+        "WHERE k.id = s.experiment_id AND s.label = ? AND s.run_id < ? AND k.key <> ? "
+        "ORDER BY s.run_id DESC, s.id DESC LIMIT 200",
+        (_label(experiment), before, experiment.key),
+    )
+    names = {key: names for key, *names in rows}
+    found = read_experiments(connection, names)
+    return [_named(found[key], *names[key]) for key in names]

@@ -6,7 +6,10 @@ from pytest_mlexp.records import CHARACTERISTICS
 
 # The prefix keeps `where metric = 'accuracy'` from mixing training scores with test scores.
 _METRIC = "CASE {0}.part WHEN 'train' THEN 'train_' || {0}.{1} ELSE {0}.{1} END AS metric"
+# A pooled score belongs to a whole repeat.
+_FOLD = "CASE WHEN s.pooled = 0 THEN v.fold END AS fold"
 _VALUE = "v.value, CASE WHEN v.value IS NULL THEN 1 ELSE 0 END AS undefined"
+_IDENTITY = "(SELECT m.identity FROM mlexp_metric m WHERE m.id = s.metric_id) AS metric_identity"
 _FACTORS = "CAST({}.factors AS {{json}}) AS factors"
 
 # SQLite reads the left side of a CROSS JOIN first, so a filter on names skips whole experiments.
@@ -16,20 +19,23 @@ VIEWS = {
                r.python, r.machine, r.arguments, k.key
         FROM mlexp_run r JOIN mlexp_key k ON k.id = r.key_id""",
     "scores": f"""
-        SELECT s.run_id, s.algorithm, s.dataset, v.repeat, v.fold, {_METRIC.format("s", "metric")},
+        SELECT s.run_id, s.algorithm, s.dataset, v.repeat, {_FOLD}, {_METRIC.format("s", "metric")},
                {_VALUE}, {_FACTORS.format("s")}, s.greater_is_better,
-               e.algorithm_id, e.dataset_id, s.experiment_id, v.split_id, s.id AS series_id
+               e.algorithm_id, e.dataset_id, s.experiment_id, v.split_id, s.id AS series_id,
+               s.pooled, {_IDENTITY}
         FROM mlexp_series s CROSS JOIN mlexp_experiment e CROSS JOIN mlexp_used_score v
         WHERE e.id = s.experiment_id AND v.series_id = s.id""",
     "means": f"""
         SELECT s.run_id, s.algorithm, s.dataset, {_METRIC.format("s", "metric")}, s.mean, s.folds,
                s.undefined, {_FACTORS.format("s")}, s.greater_is_better,
-               e.algorithm_id, e.dataset_id, s.experiment_id, s.id AS series_id
+               e.algorithm_id, e.dataset_id, s.experiment_id, s.id AS series_id,
+               s.pooled, {_IDENTITY}
         FROM mlexp_series s JOIN mlexp_experiment e ON e.id = s.experiment_id""",
     "all_scores": f"""
         SELECT e.algorithm, e.dataset, f.repeat, f.fold, {_METRIC.format("m", "name")}, {_VALUE},
                {_FACTORS.format("e")}, m.greater_is_better, e.seed,
-               e.algorithm_id, e.dataset_id, e.id AS experiment_id, v.split_id, v.inputs_id
+               e.algorithm_id, e.dataset_id, e.id AS experiment_id, v.split_id, v.inputs_id,
+               m.identity AS metric_identity
         FROM mlexp_experiment e CROSS JOIN mlexp_score v CROSS JOIN mlexp_metric m
              CROSS JOIN mlexp_fold f
         WHERE v.experiment_id = e.id AND m.id = v.metric_id AND f.experiment_id = v.experiment_id

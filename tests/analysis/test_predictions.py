@@ -2,6 +2,8 @@
 
 from itertools import combinations
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_wine
@@ -32,7 +34,7 @@ def decompose(y, predictions, classes=None, weights=None):
             y=y,
             weights=weights,
             groups=None,
-            classes=classes,
+            problem=SimpleNamespace(classes=classes),
             values={"predict": predicted},
         )
         for repeat, predicted in enumerate(predictions)

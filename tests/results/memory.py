@@ -7,7 +7,7 @@ import numpy as np
 from pytest_mlexp import Results
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Split
-from pytest_mlexp.results.series import Series
+from pytest_mlexp.results.series import Series, WithoutRows
 
 
 def design(repeats=10, folds=10, rows=3000, *, kind="kfold", seed=0, shuffled=True):
@@ -26,7 +26,7 @@ def scores(mean, seed, n=100, deviation=0.03):
     return mean + deviation * (noise - noise.mean()) / noise.std(ddof=1)
 
 
-class Memory:
+class Memory(WithoutRows):
     """A source of accuracies, which also gives error rates. Training scores are 0.1 higher."""
 
     metrics = ("accuracy",)
@@ -79,8 +79,8 @@ class Memory:
     def characteristics(self, series):
         return {} if series.error else {"n_rows": series.design.rows}
 
-    def inputs(self, series):
-        return {}
+    def lacking(self, what):
+        return UsageError(f"These scores have no {what}.")
 
 
 def two_arms(*gaps, deviation=0.03, stop_early=False, cv=None):

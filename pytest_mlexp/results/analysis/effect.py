@@ -119,7 +119,7 @@ def _summary(series: Sequence[Series], scores: Scores) -> dict[str, float]:
         "low": means.mean() - half_width,
         "high": means.mean() + half_width,
         "experiments": len(series),
-        "folds": sum(map(len, scores)),
+        "folds": sum(len(one.design.splits) for one in series),
     }
 
 

@@ -18,7 +18,7 @@ from pytest_mlexp.results.analysis.quiet import unobserved
 from pytest_mlexp.results.analysis.variables import defined_scores, factor_names
 from pytest_mlexp.results.claims.comparisons import working_pairs
 from pytest_mlexp.results.claims.question import Arm
-from pytest_mlexp.results.combination import label_of
+from pytest_mlexp.results.combination import label_in, label_of
 from pytest_mlexp.results.pairing import listing, unit_of, varying
 from pytest_mlexp.results.ranking import Ranking, dataset_table, rank
 
@@ -43,7 +43,14 @@ class Plots:
         a, b = self._arms(other)
         record = a.metric(metric)
         left, right = (
-            dict(zip(arm.series, defined_scores(arm, record.name), strict=True)) for arm in (a, b)
+            dict(
+                zip(
+                    arm.series,
+                    defined_scores(arm, label_in(arm.series[0].source, record)),
+                    strict=True,
+                )
+            )
+            for arm in (a, b)
         )
         pairs = working_pairs(Arm(a.all_series, ()), Arm(b.all_series, ()))
         return _scatter(
@@ -51,6 +58,7 @@ class Plots:
             [label_of(arm.series[0]) for arm in (a, b)],
             record.name,
             record.greater_is_better,
+            record.identity,
         )
 
     def differences(
@@ -121,7 +129,9 @@ class Plots:
 def claim_scatter(claim: Claim) -> Figure:
     """Plot the rows of a claim that has two arms."""
     points = [(row.label, row.a, row.b) for row in claim.rows if row.b is not None]
-    return _scatter(points, claim.arms, claim.metric, claim.greater_is_better)
+    return _scatter(
+        points, claim.arms, claim.metric, claim.greater_is_better, claim.details.get("identity")
+    )
 
 
 def claim_differences(claim: Claim, rows: Sequence[ClaimRow]) -> Figure:
@@ -165,10 +175,14 @@ def _differ(ranking: Ranking) -> list[list[bool]]:
 
 
 def _scatter(
-    points: Sequence[tuple[str, float, float]], arms: Sequence[str], metric: str, greater: bool
+    points: Sequence[tuple[str, float, float]],
+    arms: Sequence[str],
+    metric: str,
+    greater: bool,
+    identity: str | None,
 ) -> Figure:
     labels, a, b = zip(*points, strict=True)
-    if metric == "accuracy":
+    if identity == "accuracy":
         metric, greater, a, b = "error rate", False, *(tuple(1 - x for x in v) for v in (a, b))
     return plots.scatter(labels, a, b, arms=arms, metric=metric, greater_is_better=greater)
 

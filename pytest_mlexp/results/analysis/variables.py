@@ -84,10 +84,12 @@ def between(low: float, high: float) -> float:
 
 def defined_scores(results: Results, metric: str | None) -> list[Floats]:
     """Return each series' scores. An undefined one is an error: no analysis skips it."""
-    name = results.metric(metric).name
-    scores = results.values(name)
+    record, scores = results.metric(metric), results.values(metric)
     for series, values in zip(results.series, scores, strict=True):
-        require_defined(series, values, name)
+        require_defined(series, values, record)
+    if any(results.pooled(metric)):
+        # Folds that carry their repeat's score show nothing of its spread, as one split does not.
+        return [values.mean(keepdims=True) for values in scores]
     return scores
 
 

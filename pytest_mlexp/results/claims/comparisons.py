@@ -10,6 +10,7 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.results.claims.checks import as_margin, as_number
 from pytest_mlexp.results.claims.drawing import Comparison, settle
 from pytest_mlexp.results.claims.question import Arm, Options, Question, ask, shared_conditions
+from pytest_mlexp.results.claims.ranges import check_bound, check_margin
 from pytest_mlexp.results.claims.sample import Pair
 from pytest_mlexp.results.claims.wording import Wording, announce, margin_text
 from pytest_mlexp.results.combination import terms_of
@@ -31,22 +32,24 @@ def beats(a: Arm, others: Sequence[Any], by: Any, options: Options) -> Verdict:
     question = ask([a, *_arms(rivals)], options, "typical")
     stated = [f"by more than {margin_text(margin, question)}"] if margin else []
     goal = better_by(margin, question, strict=True)
-    return _compare(a, rivals, goal, question, Wording("beats", stated=stated))
+    return _compare(a, rivals, goal, question, Wording("beats", stated=stated), "beats({})")
 
 
 def no_worse_than(a: Arm, other: Any, margin: Any, options: Options) -> Verdict:
     size, rival = as_margin(margin), as_rival(other)
     question = ask([a, *_arms([rival])], options, "each")
+    call = f"no_worse_than({{}}, margin={size:g})"
     wording = Wording("is no worse than", stated=[f"margin {margin_text(size, question)}"])
-    return _compare(a, [rival], better_by(-size, question), question, wording)
+    return _compare(a, [rival], better_by(-size, question), question, wording, call)
 
 
 def equivalent_to(a: Arm, other: Any, margin: Any, options: Options) -> Verdict:
     size, rival = as_margin(margin), as_rival(other)
     question = ask([a, *_arms([rival])], options, "each")
     stated = [f"margin {margin_text(size, question)}"]
+    call = f"equivalent_to({{}}, margin={size:g})"
     wording = Wording("is equivalent to", stated=stated, failure="different")
-    return _compare(a, [rival], Goal(-size, size), question, wording)
+    return _compare(a, [rival], Goal(-size, size), question, wording, call)
 
 
 def bounded(a: Arm, bound: Any, side: int, options: Options) -> Verdict:
@@ -56,7 +59,8 @@ def bounded(a: Arm, bound: Any, side: int, options: Options) -> Verdict:
         goal, wording = Goal(below=0), Wording("is at least", failure="lower", is_bound=True)
     else:
         goal, wording = Goal(above=0), Wording("is at most", failure="higher", is_bound=True)
-    return _compare(a, [number], goal, ask([a], options, "each"), wording)
+    call = "at_least({})" if side > 0 else "at_most({})"
+    return _compare(a, [number], goal, ask([a], options, "each"), wording, call)
 
 
 def better_by(margin: float, question: Question, *, strict: bool = False) -> Goal:
@@ -96,11 +100,21 @@ def _by_algorithm(rival: Arm | float) -> list[Arm | float]:
 
 
 def _compare(
-    a: Arm, rivals: Sequence[Arm | float], goal: Goal, question: Question, wording: Wording
+    a: Arm,
+    rivals: Sequence[Arm | float],
+    goal: Goal,
+    question: Question,
+    wording: Wording,
+    call: str,
 ) -> Verdict:
     arms = [a, *_arms(rivals)]
     if question.relative and len(arms) <= len(rivals):
         raise UsageError("A relative margin needs other results. With a number, give its size.")
+    for rival in rivals:
+        if isinstance(rival, Arm):
+            check_margin(a.series[0], question.metric, goal, relative=question.relative)
+        else:
+            check_bound(a.series[0], question.metric, goal._replace(reference=rival), call)
     shared = shared_conditions(arms)
     comparisons = [
         Comparison(rival.name(shared), working_pairs(a, rival), goal)

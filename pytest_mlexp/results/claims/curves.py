@@ -141,13 +141,11 @@ def _read_curve(
     """Read every level, on each dataset as far as the verdict itself had to."""
     drawn: dict[Any, int | None] = {}
     for row in sorted(outcome.rows, key=lambda row: -len(row.sample.a)):
-        sample = row.sample
-        repeats = sample.design.splits[len(sample.a) - 1].repeat + 1
-        drawn[unit_of(sample.pair.a)] = None if sample.is_complete else repeats
+        drawn[unit_of(row.sample.pair.a)] = row.sample.repeats
     samples: dict[Pair, Sample] = {}
     for count in dict.fromkeys(drawn.values()):
         wanted = [pair for level in pairs for pair in level if drawn[unit_of(pair.a)] == count]
-        samples |= read_samples(wanted, question.metric.name, count)
+        samples |= read_samples(wanted, question.metric, count)
     return [[samples[pair] for pair in level] for level in pairs]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_mlexp.results.claims import judging
-from pytest_mlexp.results.claims.methods import student_for
+from pytest_mlexp.results.claims.methods import method_for
 from pytest_mlexp.results.claims.outcome import Outcome, all_of
 from pytest_mlexp.results.claims.question import Question
 from pytest_mlexp.results.claims.row_bound import objection
@@ -17,6 +17,7 @@ from pytest_mlexp.results.claims.sample import Pair, Sample, layout_of, read_sam
 from pytest_mlexp.results.pairing import by_origin
 from pytest_mlexp.results.series import FIRST_REPEATS
 from pytest_mlexp.stats import stopping
+from pytest_mlexp.stats.bounds import Loss, Share
 from pytest_mlexp.stats.decision import Goal, decide
 from pytest_mlexp.stats.student import Student
 
@@ -44,7 +45,7 @@ def settle(comparisons: Sequence[Comparison], question: Question) -> Outcome:
 
 
 def _draw(comparisons: Sequence[Comparison], question: Question) -> dict[Pair, Sample]:
-    metric = question.metric.name
+    metric = question.metric
     pairs = [pair for part in comparisons for pair in part.pairs]
     for part in comparisons:
         _check_datasets(part.pairs, question)
@@ -87,6 +88,8 @@ def _unsettled(
     samples = [drawn[pair] for pair in part.pairs]
     if all(sample.is_complete for sample in samples):
         return []
+    if any(sample.pooled for sample in samples):  # no rule is known for their interval
+        return samples
     if judging.is_separate(samples, question):
         parts *= len(samples)
         return [
@@ -100,9 +103,24 @@ def _unsettled(
 
 
 def _one_is_settled(sample: Sample, goal: Goal, question: Question, parts: int) -> bool:
-    evidence = student_for(sample, question.metric.name, question.test)
+    evidence = method_for(sample, question.test).evidence
     own = goal.scaled(sample.unit(question.relative))
+    if isinstance(evidence, Share | Loss):
+        return _bound_is_settled(evidence, sample, own, question.alpha, parts)
+    assert isinstance(evidence, Student)
     return _t_is_settled(evidence, _repeat_deviation(sample), [sample], own, question, parts)
+
+
+def _bound_is_settled(
+    evidence: Share | Loss, sample: Sample, goal: Goal, alpha: float, parts: int
+) -> bool:
+    """Whether the verdict stays the same when the bound is moved as far as the mean may drift."""
+    drift = 2 * max(evidence.t.se, _repeat_deviation(sample)) * _left(sample)
+    decisions = [
+        decide(evidence, goal._replace(reference=goal.reference + shift), alpha)
+        for shift in (-drift, 0, drift)
+    ]
+    return len({(each.status, each.p_against * parts <= alpha) for each in decisions}) == 1
 
 
 def _mean_is_settled(
@@ -132,7 +150,7 @@ def _t_is_settled(
         for level in levels
     )
     # The count of disagreeing rows has no stopping rule, so it must leave no doubt.
-    doubted = status == "holds" and objection(samples, question.metric.name, goal, alpha / 10)
+    doubted = status == "holds" and objection(samples, goal, alpha / 10)
     return clear and not doubted
 
 

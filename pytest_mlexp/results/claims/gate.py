@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
-from pytest_mlexp.records import POINT, TIME_METRICS
+from pytest_mlexp.records import POINT, MetricRecord
 from pytest_mlexp.results import baseline
 from pytest_mlexp.results.baseline import Entry, Key
 from pytest_mlexp.results.claims.checks import as_margin
@@ -20,45 +21,48 @@ from pytest_mlexp.results.claims.comparisons import better_by
 from pytest_mlexp.results.claims.judging import judge_one
 from pytest_mlexp.results.claims.outcome import Outcome, overrule, weakest
 from pytest_mlexp.results.claims.question import Arm, Options, Question, ask
+from pytest_mlexp.results.claims.ranges import check_margin
 from pytest_mlexp.results.claims.sample import Pair, Sample, read_samples
 from pytest_mlexp.results.claims.wording import Wording, announce, margin_text, observer_of
-from pytest_mlexp.results.combination import label_of, terms_of
+from pytest_mlexp.results.combination import label_in, label_of, read_pooled, terms_of
 from pytest_mlexp.results.pairing import crossed_factors, level_of, listing, unit_of, varying
 from pytest_mlexp.results.series import Observer, Series
 from pytest_mlexp.results.verdict import Verdict
 from pytest_mlexp.stats.rounding import snap
+from pytest_mlexp.traits import OWN
 
 _UPDATE = "add --mlexp-update-baseline and commit the file"
 # What each running test has gated, so that two experiments cannot share one baseline entry.
-_gated: WeakKeyDictionary[Observer, dict[Key, tuple[str, str]]] = WeakKeyDictionary()
+_gated: WeakKeyDictionary[Observer, dict[Key, tuple[str, ...]]] = WeakKeyDictionary()
 
 
 def no_regression(arm: Arm, margin: Any, strict: bool, options: Options) -> Verdict:
     size = as_margin(margin)
     question = _ask(arm, options)
+    goal = better_by(-size, question)
+    check_margin(arm.series[0], question.metric, goal, relative=question.relative)
     observer = observer_of(arm)
     if observer is None or observer.test is None:
         raise UsageError("no_regression() keeps its baseline beside a test, so it needs pytest.")
     series = [one for one in arm.series if one.error is None]
     keys = [_key(observer.test, one, question.metric.name) for one in series]
-    _reserve(observer, keys, series)
+    _reserve(observer, keys, series, question.metric)
     mixed = varying(series)
     labels = [_label(one, mixed) for one in series]
     file, content = observer.read_baseline()
     if observer.update_baseline:
         baseline.require_known_format(content, file)
-        entries = _entries(keys, series, question)
+        entries = _with_pooled_means(_entries(keys, series, question), series, question.metric)
         observer.propose_baseline([entry.as_json() for entry in entries])
         recorded = entries
     else:
-        recorded = _recorded(keys, labels, file, content)
+        recorded = _recorded(keys, labels, file, content, question.metric)
         entries = _entries(keys, series := _on_recorded_seeds(series, recorded), question)
         _require_comparable(recorded, entries, labels, file)
     samples = [
-        Sample(label, Pair(one, None), np.array(new.scores), np.array(old.scores))
+        _sample(label, one, new, old, question.metric)
         for label, one, new, old in zip(labels, series, entries, recorded, strict=True)
     ]
-    goal = better_by(-size, question)
     parts = [judge_one(sample, goal, question) for sample in samples]
     outcome = weakest([_by_the_mean(part, strict) for part in parts])
     wording = Wording(
@@ -80,7 +84,7 @@ def _ask(arm: Arm, options: Options) -> Question:
         raise UsageError(
             "no_regression() judges each dataset by itself. Leave across and test out."
         )
-    if question.metric.name in TIME_METRICS:
+    if question.metric.is_time:
         raise UsageError(
             f"{question.metric.name} depends on the machine, so it cannot have a baseline. Compare "
             "it with another algorithm's in the same run, as in no_worse_than(relative=True)."
@@ -105,10 +109,12 @@ def _label(series: Series, mixed: Sequence[str]) -> str:
     return ", ".join([str(unit_of(series)), *levels])
 
 
-def _reserve(observer: Observer, keys: Sequence[Key], series: Sequence[Series]) -> None:
+def _reserve(
+    observer: Observer, keys: Sequence[Key], series: Sequence[Series], metric: MetricRecord
+) -> None:
     gated = _gated.setdefault(observer, {})
     for key, one in zip(keys, series, strict=True):
-        identity = (one.experiment.key, one.design.key)
+        identity = (one.experiment.key, one.design.key, metric.identity)
         if gated.setdefault(key, identity) != identity:
             raise UsageError(
                 f"This test gates two different experiments as {label_of(one)!r} on "
@@ -118,7 +124,7 @@ def _reserve(observer: Observer, keys: Sequence[Key], series: Sequence[Series]) 
 
 
 def _entries(keys: Sequence[Key], series: Sequence[Series], question: Question) -> list[Entry]:
-    samples = read_samples([Pair(one, None) for one in series], question.metric.name)
+    samples = read_samples([Pair(one, None) for one in series], question.metric)
     return [
         Entry(
             key=key,
@@ -127,15 +133,65 @@ def _entries(keys: Sequence[Key], series: Sequence[Series], question: Question) 
             splits=one.design.key,
             scores=baseline.shortened(samples[Pair(one, None)].a.tolist()),
             ingredients={**one.experiment.ingredients, **one.source.inputs(one)},
+            identity=question.metric.identity,
+            pooled=samples[Pair(one, None)].pooled,
         )
         for key, one in zip(keys, series, strict=True)
     ]
 
 
+def _with_pooled_means(
+    entries: Sequence[Entry], series: Sequence[Series], metric: MetricRecord
+) -> list[Entry]:
+    """Add what a later model is compared with if its folds cannot define the metric."""
+
+    def pooled_mean(one: Series) -> float | None:
+        source = terms_of(one)[0].series.source
+        try:
+            if not source.scorer(label_in(source, metric)).can_pool:
+                return None
+        except UsageError:  # it is not computed from predictions
+            return None
+        mean = _pooled_mean(one, metric)
+        return mean if math.isfinite(mean) else None
+
+    pairs = zip(entries, series, strict=True)
+    return [replace(entry, pooled_mean=pooled_mean(one)) for entry, one in pairs]
+
+
+def _pooled_mean(series: Series, metric: MetricRecord) -> float:
+    return baseline.shortened([read_pooled(series, metric).mean()])[0]
+
+
+def _sample(label: str, series: Series, new: Entry, old: Entry, metric: MetricRecord) -> Sample:
+    """Set today's scores beside the baseline's, both pooled if either is."""
+    pair = Pair(series, None)
+    if not (new.pooled or old.pooled):
+        return Sample(label, pair, np.array(new.scores), np.array(old.scores), metric)
+    if old.pooled_mean is None:
+        raise UsageError(
+            f"The folds of {label} cannot define {metric.name}, so it is pooled, and its baseline "
+            f"is a mean over folds. Check today's score, then {_UPDATE}."
+        )
+    means = (_pooled_mean(series, metric), old.pooled_mean)
+    now, then = (np.full(len(new.scores), mean) for mean in means)
+    return Sample(label, pair, now, then, metric, pooled=True)
+
+
 def _recorded(
-    keys: Sequence[Key], labels: Sequence[str], file: str, content: bytes | None
+    keys: Sequence[Key],
+    labels: Sequence[str],
+    file: str,
+    content: bytes | None,
+    metric: MetricRecord,
 ) -> list[Entry]:
     entries = {} if content is None else baseline.read(content, file)
+    relabelled = {
+        key._replace(metric=metric.name): entry
+        for key, entry in entries.items()
+        if entry.identity == metric.identity
+    }
+    entries |= relabelled
     if missing := [label for key, label in zip(keys, labels, strict=True) if key not in entries]:
         problem = "does not exist" if content is None else "has no entry for it"
         raise UsageError(
@@ -167,11 +223,27 @@ def _require_comparable(
                 f"scores cannot be paired with today's. If that is intended, {_UPDATE}."
             )
     for label, old, new in zip(labels, recorded, entries, strict=True):
+        if _is_another_metric(old, new):
+            raise UsageError(
+                f"The baseline in {file} holds {old.identity} under the label {new.key.metric!r}, "
+                f"which now stands for {new.identity}. Different metrics cannot be compared. If "
+                f"that is intended, {_UPDATE}."
+            )
         if len(old.scores) != len(new.scores):
             raise UsageError(
                 f"The baseline in {file} is damaged: it has {len(old.scores)} scores for the "
                 f"{len(new.scores)} splits of {label}. Restore the file, or {_UPDATE}."
             )
+
+
+def _is_another_metric(old: Entry, new: Entry) -> bool:
+    if old.identity is None or new.identity is None:
+        return False
+    python = "package:python"
+    if OWN in old.identity and old.ingredients.get(python) != new.ingredients.get(python):
+        # The digest of a function is that of its bytecode, which each Python compiles anew.
+        return old.identity.partition("#")[0] != new.identity.partition("#")[0]
+    return old.identity != new.identity
 
 
 def _by_the_mean(outcome: Outcome, strict: bool) -> Outcome:

@@ -58,7 +58,7 @@ def uses_ranks(origins: Origins, question: Question) -> bool:
 def judge_one(sample: Sample, goal: Goal, question: Question) -> Outcome:
     """Judge a goal on one dataset."""
     unit = sample.unit(question.relative)
-    method = method_for(sample, question.metric.name, question.test)
+    method = method_for(sample, question.test)
     outcome = _test(method, [sample], goal.scaled(unit), question)
     outcome = replace(
         outcome,
@@ -109,7 +109,7 @@ def _bound_by_rows(
     if outcome.status != "holds" and not advises:
         return outcome
     asked = goal.loosened(needed) if advises else goal
-    counts = objection(samples, question.metric.name, asked, alpha)
+    counts = objection(samples, asked, alpha)
     if counts is None:
         return outcome
     decision = decide(Widest(method.evidence, counts), goal, alpha)
@@ -128,7 +128,7 @@ def pool(samples: Sequence[Sample], origins: Origins, question: Question) -> Stu
     """Return the mean of the datasets' means, with variants of one dataset counted once."""
     parts = []
     for sample in samples:
-        own = student_for(sample, question.metric.name, question.test)
+        own = student_for(sample, question.test)
         unit = sample.unit(question.relative)
         parts.append(Student(own.estimate / unit, own.se / unit, own.df))
     return mean_of([mean_of([parts[i] for i in group], independent=False) for group in origins])
@@ -219,7 +219,10 @@ def _describe(sample: Sample, goal: Goal, question: Question) -> Row:
     own = goal.scaled(sample.unit(question.relative))
     if len(sample.design.splits) - sample.layout.copies < 2:
         return Row(sample.label, sample, own, None)
-    evidence = student_for(sample, question.metric.name, None)
+    try:
+        evidence = method_for(sample, None).evidence
+    except UsageError:  # a stored pooled score has no rows to give it an interval
+        return Row(sample.label, sample, own, None)
     return Row(sample.label, sample, own, decide(evidence, own, question.alpha))
 
 

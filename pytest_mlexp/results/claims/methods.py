@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.results.claims import holdout
+from pytest_mlexp.results.claims import rows
 from pytest_mlexp.results.claims.sample import Sample
+from pytest_mlexp.results.combination import label_in
+from pytest_mlexp.stats.bounds import Loss, Share, one_arm
 from pytest_mlexp.stats.counts import PairedRates, Rate
 from pytest_mlexp.stats.decision import Evidence
-from pytest_mlexp.stats.rounding import Floats
-from pytest_mlexp.stats.student import Student, five_by_two_f, five_by_two_t, resampled_t
+from pytest_mlexp.stats.rounding import Floats, without_dust
+from pytest_mlexp.stats.student import (
+    Student,
+    five_by_two_f,
+    five_by_two_t,
+    half_sampled,
+    resampled_t,
+)
+
+# Resampling the rows leaves out how the models would differ on other training rows.
+_POOLED_INFLATION = 1.2
 
 
 class Method(NamedTuple):
@@ -22,8 +34,25 @@ class Method(NamedTuple):
     evidence: Evidence
 
 
-def method_for(sample: Sample, metric: str, test: str | None) -> Method:
+def method_for(sample: Sample, test: str | None) -> Method:
     """Apply the named test, or the design's own, to one dataset."""
+    method = _plain_method(sample, test)
+    evidence, metric = method.evidence, sample.metric
+    by_default = test in (None, "halves", "bootstrap") and not sample.is_difference
+    if by_default and isinstance(evidence, Student) and sample.design.kind != "trials":
+        return _in_range(method.name, evidence, sample) if not metric.is_time else method
+    return method
+
+
+def _in_range(name: str, t: Student, sample: Sample) -> Method:
+    traits = sample.metric.traits
+    evidence = one_arm(t, traits.low, traits.high, sample.support, sample.design.groups)
+    if isinstance(evidence, Share):
+        return Method(f"exact binomial on the effective rows, by {name}", evidence)
+    return Method(f"{name}, widened for skew" if isinstance(evidence, Loss) else name, evidence)
+
+
+def _plain_method(sample: Sample, test: str | None) -> Method:
     kind = sample.design.kind
     if kind == "table":
         raise UsageError(
@@ -33,24 +62,85 @@ def method_for(sample: Sample, metric: str, test: str | None) -> Method:
     if kind == "trials":
         _require_offered(test, ("t", "binomial", "mcnemar"), "independent trials")
         return _independent(sample.values, sample, test, "t")
+    if test == "halves":
+        return _halves(sample)
+    if sample.is_against_baseline and (kind == "holdout" or sample.pooled):
+        # A baseline keeps no predictions, so such a score can only be equal to it or not.
+        return Method("the mean alone", Student(sample.mean, math.inf if sample.mean else 0, 1))
     if kind == "holdout":
         _require_offered(test, ("t", "binomial", "mcnemar", "bootstrap"), "a single split")
-        return _holdout(sample, metric, test)
-    offered = ("corrected_t", "bayes_t", "5x2cv_t", "5x2cv_f")
+        return _holdout(sample, test)
+    if sample.pooled:
+        _require_offered(test, ("bootstrap", "halves"), f"{sample.metric.name}, which is pooled")
+        return _pooled(sample)
+    offered = ("corrected_t", "halves", "bayes_t", "5x2cv_t", "5x2cv_f")
     _require_offered(test, offered, "splits whose training parts overlap")
     if test in ("5x2cv_t", "5x2cv_f"):
         return _five_by_two(sample, test)
     name = "Bayesian correlated t" if test == "bayes_t" else "corrected resampled t"
-    return Method(name, _resampled(sample))
+    t = _resampled(sample)
+    # However often they are dealt into folds, a few groups show their spread only so well.
+    return Method(name, t._replace(df=min(t.df, (sample.design.groups or math.inf) - 1)))
 
 
-def student_for(sample: Sample, metric: str, test: str | None) -> Student:
-    """Return an estimate with a standard error, which can be pooled with other datasets'."""
-    if test is None and sample.design.kind in ("trials", "holdout"):
-        test = "t"
-    evidence = method_for(sample, metric, test).evidence
-    assert isinstance(evidence, Student)
-    return evidence
+def student_for(sample: Sample, test: str | None) -> Student:
+    """Return an estimate with a standard error, which can be averaged with other datasets'."""
+    evidence = method_for(sample, test).evidence
+    if isinstance(evidence, Rate) and sample.design.kind == "holdout":
+        evidence = Share(Student(evidence.estimate, 0, evidence.trials), 0, 1, evidence.trials)
+    if isinstance(evidence, Share):
+        return evidence.as_student()
+    if isinstance(evidence, Loss):
+        return evidence.t
+    return evidence if isinstance(evidence, Student) else student_for(sample, "t")
+
+
+def _pooled(sample: Sample) -> Method:
+    t = rows.bootstrap(sample)
+    # Two arms that differ on every one of a few positive rows do so in every resample too.
+    one_row = 1 / sample.support if sample.metric.traits.is_rate and sample.is_difference else 0
+    se = max(_POOLED_INFLATION * t.se, one_row if sample.values.any() else 0)
+    return Method("bootstrap over the rows", t._replace(se=se))
+
+
+def _halves(sample: Sample) -> Method:
+    on_test_rows = all(term.part == "test" for term in sample.terms)
+    if sample.is_against_baseline or sample.metric.is_time or not on_test_rows:
+        raise UsageError(
+            'test="halves" fits on halves of the data, so it cannot judge a baseline, a time or '
+            "a training score. Leave it out."
+        )
+    if sample.design.kind != "kfold":
+        raise UsageError(
+            'test="halves" needs k-fold cross-validation. Leave cv out, or give cv=10.'
+        )
+    by_source = defaultdict(list)
+    for term in sample.terms:
+        by_source[term.series.source].append(term)
+    halves = sum(
+        np.tensordot(
+            [term.weight for term in terms],
+            source.halves(
+                [term.series for term in terms],
+                label_in(source, sample.metric),
+                pooled=sample.pooled,
+            ),
+            1,
+        )
+        for source, terms in by_source.items()
+    )
+    if not np.isfinite(halves).all():
+        raise UsageError(
+            f"{sample.metric.name} is undefined on half of {sample.label}, which has too few rows "
+            'of a class. Leave test="halves" out.'
+        )
+    t = half_sampled(sample.mean, without_dust(np.asarray(halves), sample.scale))
+    usual = _plain_method(sample, None).evidence
+    assert isinstance(usual, Student)
+    # Ten draws can agree by luck, and the most cautious test must not be the laxer one.
+    return Method(
+        "half-sampling", Student(usual.estimate, max(t.se, usual.se), min(t.df, usual.df))
+    )
 
 
 def _require_offered(test: str | None, offered: Sequence[str], design: str) -> None:
@@ -89,11 +179,8 @@ def _five_by_two(sample: Sample, test: str) -> Method:
     return Method("5x2cv t", five_by_two_t(sample.values, scale=sample.scale))
 
 
-def _holdout(sample: Sample, metric: str, test: str | None) -> Method:
-    if sample.is_against_baseline:
-        # A baseline keeps no predictions, so one split can only be equal to it or not.
-        return Method("the mean alone", Student(sample.mean, math.inf if sample.mean else 0, 1))
-    values = None if test == "bootstrap" else holdout.row_values(sample, metric)
+def _holdout(sample: Sample, test: str | None) -> Method:
+    values = None if test == "bootstrap" else rows.row_values(sample)
     if values is not None:
         return _independent(values, sample, test, "t on per-row scores")
     if test in ("mcnemar", "binomial"):
@@ -101,7 +188,7 @@ def _holdout(sample: Sample, metric: str, test: str | None) -> Method:
             f"test={test!r} needs accuracy or error_rate on unweighted, ungrouped rows. "
             "Leave it out."
         )
-    return Method("bootstrap over the test part", holdout.bootstrap(sample, metric))
+    return Method("bootstrap over the test part", rows.bootstrap(sample))
 
 
 def _independent(values: Floats, sample: Sample, test: str | None, t_name: str) -> Method:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
+from pytest_mlexp.results.claims.limits import limits
 from pytest_mlexp.results.claims.outcome import Outcome, Row
 from pytest_mlexp.results.claims.question import Question
 from pytest_mlexp.results.claims.row_bound import FEW_ROWS, rows_behind
@@ -44,7 +45,7 @@ def cautions(outcome: Outcome, question: Question) -> Iterator[tuple[str | None,
     rows = outcome.rows
     if identical := [row for row in rows if row.is_identical]:
         yield "identical" if len(identical) == len(rows) else None, _identical(identical, rows)
-        goal, tested = identical[0].goal, rows_behind([identical[0].sample], question.metric.name)
+        goal, tested = identical[0].goal, rows_behind([identical[0].sample])
         against_baseline = identical[0].sample.is_against_baseline
         if tested and not goal.strict and not against_baseline and goal.margin * tested < FEW_ROWS:
             yield None, f"{tested:.0f} rows say nothing of cases rarer than about {3 / tested:.2g}"
@@ -52,8 +53,9 @@ def cautions(outcome: Outcome, question: Question) -> Iterator[tuple[str | None,
         yield None, f"zero variance on {listing(constant)}: the interval shows no uncertainty"
     if copied := [row.label for row in rows if row.sample.layout.copies]:
         yield None, f"copies of a split add nothing and count once, on {listing(copied)}"
-    if any(row.sample.design.kind == "time" for row in rows):
-        yield "heuristic", "time-ordered splits: the test is a heuristic, too lax under drift"
+    if pooled := [row.label for row in rows if row.sample.pooled]:
+        yield "pooled", f"pooled on {listing(pooled)}: each repeat's predictions are scored as one"
+    yield from limits(outcome, question)
     if outcome.fragile:
         reasons = "; ".join(outcome.fragile[:3]) + "; ..." * (len(outcome.fragile) > 3)
         yield "fragile", f"fragile: {reasons}"
@@ -79,6 +81,8 @@ def what_would_help(outcome: Outcome, question: Question) -> str:
     sample = outcome.rows[0].sample
     by_rank = outcome.pooled > 1 and question.across == "typical"
     if not by_rank and not math.isfinite(high - low):
+        if sample.pooled or sample.design.kind == "holdout":
+            return "what would help: more test rows, above all of the rarest class"
         return "what would help: more splits; these few cannot show how much the scores vary"
     more = (
         "datasets"

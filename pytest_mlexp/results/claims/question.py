@@ -15,6 +15,7 @@ Across = Literal["typical", "each", "mean"]
 
 TESTS_WITHIN = (
     "corrected_t",
+    "halves",
     "5x2cv_t",
     "5x2cv_f",
     "bayes_t",
@@ -109,7 +110,7 @@ def _across(options: Options, default: Across) -> Across:
             f"across datasets, {', '.join(TESTS_ACROSS)}."
         )
     implied: Across = "typical" if test in TESTS_ACROSS else "each"
-    poolable = test in ("corrected_t", "t", "bootstrap")
+    poolable = test in ("corrected_t", "halves", "t", "bootstrap")
     if across not in (None, implied) and not (across == "mean" and poolable):
         raise UsageError(
             f"test={test!r} goes with across={implied!r}, not {across!r}. Leave one of them out."

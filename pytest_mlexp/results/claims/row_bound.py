@@ -16,9 +16,9 @@ from pytest_mlexp.stats.decision import Goal
 FEW_ROWS = 10
 
 
-def rows_behind(samples: Sequence[Sample], metric: str) -> float | None:
+def rows_behind(samples: Sequence[Sample]) -> float | None:
     """Return how many test rows stand behind a mean accuracy, or None for anything else."""
-    if metric not in ("accuracy", "error_rate"):
+    if samples[0].metric.formula not in ("accuracy", "error_rate"):
         return None
     rows = []
     for sample in samples:
@@ -30,12 +30,10 @@ def rows_behind(samples: Sequence[Sample], metric: str) -> float | None:
     return len(rows) ** 2 / sum(1 / count for count in rows)
 
 
-def objection(
-    samples: Sequence[Sample], metric: str, goal: Goal, alpha: float
-) -> PairedRates | None:
+def objection(samples: Sequence[Sample], goal: Goal, alpha: float) -> PairedRates | None:
     """Return the rows on which the arms disagree, if they are too few to support the goal."""
     differ = all(sample.is_difference for sample in samples) and not goal.strict
-    rows = rows_behind(samples, metric) if differ else None
+    rows = rows_behind(samples) if differ else None
     if rows is None or min(map(abs, goal.bounds)) * rows >= FEW_ROWS:
         return None
     # Gains and losses within a fold cancel, which is rare where it matters: when they are few.

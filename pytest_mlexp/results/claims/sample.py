@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Design
+from pytest_mlexp.records import Design, MetricRecord
 from pytest_mlexp.results.claims.checks import require_defined
-from pytest_mlexp.results.combination import Term, read_scores, terms_of
+from pytest_mlexp.results.combination import Term, basis_of, read_pooled, read_scores, terms_of
 from pytest_mlexp.results.pairing import unit_of
 from pytest_mlexp.results.series import Series
 from pytest_mlexp.stats.rounding import Floats, without_dust
@@ -51,6 +51,8 @@ class Sample:
     pair: Pair
     a: Floats
     b: Floats | None  # the other series' scores, or a baseline's
+    metric: MetricRecord
+    pooled: bool = False
 
     @property
     def design(self) -> Design:
@@ -91,6 +93,17 @@ class Sample:
     def layout(self) -> Layout:
         return layout_of(self.design)
 
+    @property
+    def repeats(self) -> int | None:
+        """How many repeats have been drawn, or None if all have."""
+        return None if self.is_complete else self.design.splits[len(self.a) - 1].repeat + 1
+
+    @property
+    def support(self) -> float:
+        """How many test rows count as evidence. It is 0 where their number is unknown."""
+        share = min(basis_of(one, self.metric).support for one in self.pair if one is not None)
+        return share * min(self.design.rows, self.layout.tested)
+
     def unit(self, relative: bool) -> float:
         """Return what a margin of 1 amounts to on this dataset."""
         if not relative or self.b is None:
@@ -104,7 +117,7 @@ class Sample:
 
 
 def read_samples(
-    pairs: Sequence[Pair], metric: str, repeats: int | None = None
+    pairs: Sequence[Pair], metric: MetricRecord, repeats: int | None = None
 ) -> dict[Pair, Sample]:
     """Read the pairs' scores, for all repeats or the first few."""
     series = list(dict.fromkeys(one for pair in pairs for one in pair if one is not None))
@@ -113,10 +126,13 @@ def read_samples(
     for one, values in scores.items():
         _require_all_folds(one, len(values), repeats)
         require_defined(one, values, metric)
-    return {
-        Pair(a, b): Sample(str(unit_of(a)), Pair(a, b), scores[a], None if b is None else scores[b])
-        for a, b in pairs
-    }
+    samples = {}
+    for pair in pairs:
+        arms = [one for one in pair if one is not None]
+        pooled = any(basis_of(one, metric).pooled for one in arms)
+        a, *b = (read_pooled(one, metric, repeats) if pooled else scores[one] for one in arms)
+        samples[pair] = Sample(str(unit_of(pair.a)), pair, a, b[0] if b else None, metric, pooled)
+    return samples
 
 
 def _require_all_folds(series: Series, found: int, repeats: int | None) -> None:

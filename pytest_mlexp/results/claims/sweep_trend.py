@@ -39,9 +39,9 @@ def judge_halves(arm: Arm, along: str, goal: Goal, question: Question) -> Outcom
     if question.across != "typical":
         raise UsageError('A trend in a sweep speaks of the "typical" point. Leave across= out.')
     metric = question.metric
-    scores = read_scores(points, metric.name, for_claim=True)
+    scores = read_scores(points, metric, for_claim=True)
     for point, values in zip(points, scores, strict=True):
-        require_defined(point, values, metric.name)
+        require_defined(point, values, metric)
     order = sorted(range(len(points)), key=levels.__getitem__)
     halves = zip(order[: len(order) // 2], order[(len(order) + 1) // 2 :], strict=True)
     rows = {
@@ -59,7 +59,8 @@ def judge_halves(arm: Arm, along: str, goal: Goal, question: Question) -> Outcom
             f"are {len(rows)}. Raise samples."
         )
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["high", "low"])
-    series = ImportedSource(table, metric.name, metric.greater_is_better).series
+    source = ImportedSource(table, metric.name, metric.greater_is_better)
+    series, question = source.series, question._replace(metric=source.metric(metric.name))
     high, low = ([s for s in series if s.experiment.algorithm == side] for side in table.columns)
     outcome = settle([Comparison("", list(map(Pair, high, low)), goal)], question)
     note = f"each row pairs a point from the lower half of {along} with one from the upper half"

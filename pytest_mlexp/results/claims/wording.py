@@ -98,8 +98,13 @@ def _record(
         headline=headline,
         notes=tuple(lines),
         text="\n  ".join([headline, *_table(rows, outcome, question, wording), *lines]),
-        marks=(*wording.marks, *(mark for mark, _ in cautions if mark)),
-        details={"alpha": question.alpha, "across": question.across, **outcome.details},
+        marks=(*wording.marks, *dict.fromkeys(mark for mark, _ in cautions if mark)),
+        details={
+            "alpha": question.alpha,
+            "across": question.across,
+            "identity": question.metric.identity,
+            **outcome.details,
+        },
     )
 
 
