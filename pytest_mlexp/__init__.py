@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pytest_mlexp.errors import MlexpError as MlexpError
     from pytest_mlexp.errors import StoreError as StoreError
     from pytest_mlexp.errors import UsageError as UsageError
+    from pytest_mlexp.fingerprint.watch import reads as reads
     from pytest_mlexp.lab import Lab as Lab
     from pytest_mlexp.results.results import Results as Results
     from pytest_mlexp.results.verdict import Verdict as Verdict
@@ -49,6 +50,7 @@ _EXPORTS = {
     "engine.seeds": ["fit_seed"],
     "engine.space": ["Space"],
     "errors": ["DataError", "FoldError", "Inconclusive", "MlexpError", "StoreError", "UsageError"],
+    "fingerprint.watch": ["reads"],
     "lab": ["Lab"],
     "results.results": ["Results"],
     "results.verdict": ["Verdict"],

@@ -320,7 +320,7 @@ def _longest_first(work: Work) -> float:
 def _without_predictions(outcome: Outcome) -> Outcome:
     if isinstance(outcome, Failure):
         return outcome
-    return Fitted(outcome.fold._replace(predictions=None), outcome.check, outcome.differs)
+    return outcome._replace(fold=outcome.fold._replace(predictions=None))
 
 
 def _crashes(lease: Lease) -> list[Outcome]:

@@ -132,7 +132,8 @@ def fit_remote(job: Job, batch: Batch, deliver: Callable[[list[Outcome]], None])
     An exception is not delivered. The test may have what this process lacks; if not, it meets
     the exception itself, with its real traceback.
     """
-    if not all(inputs_hold(fold.inputs) for fold in job.previous.values() if fold.inputs):
+    compared = {(fold.inputs, job.calls[index]) for (index, _), fold in job.previous.items()}
+    if not all(inputs_hold(*each) for each in compared):
         return False  # a refit here would differ, and say nothing of the learner
     raised = False
 

@@ -12,20 +12,29 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pytest_mlexp.engine import messages, notices, predictions
+from pytest_mlexp.engine.estimators import encoding_hint
 from pytest_mlexp.engine.executors import Executor
 from pytest_mlexp.engine.job import FitFailed
 from pytest_mlexp.engine.messages import Fitted, Link, Outcome, Task
-from pytest_mlexp.engine.needs import Need, make_jobs
+from pytest_mlexp.engine.needs import Need, is_plain, make_jobs
 from pytest_mlexp.engine.plan import Experiment, Planner, changed_since
 from pytest_mlexp.engine.posting import Poster, Wanted
 from pytest_mlexp.engine.rescoring import rescore, with_predictions
 from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.errors import FoldError
-from pytest_mlexp.fingerprint import current_inputs, describe_changes, inputs_hold
-from pytest_mlexp.hashing import derive_seed, digest
+from pytest_mlexp.fingerprint import (
+    changed_names,
+    current_inputs,
+    describe_changes,
+    inputs_hold,
+    unseen_causes,
+)
+from pytest_mlexp.hashing import derive_seed, unique_key
 from pytest_mlexp.records import Failure, Fold, Record, Split
+from pytest_mlexp.secrecy import mask
 from pytest_mlexp.words import last_line
 
 # Folds are gathered this many at a time, and then only their scores stay in memory.
@@ -34,8 +43,8 @@ _SHARED_ROUNDS = 3
 _FEW_FOLDS = 20
 _QUICK_SECONDS = 0.05
 
-# The splits to fit, by position, each with the check that it is, if any.
-Gap = Mapping[int, str | None]
+# The splits to fit, by position, each with whether it is a spot check.
+Gap = Mapping[int, bool]
 # By experiment, what its folds read: see Fold.inputs.
 ReadBy = Mapping[str, Set[str]]
 
@@ -43,6 +52,21 @@ ReadBy = Mapping[str, Set[str]]
 @dataclass
 class Pace:
     quick: bool = False  # whether this process's last fitting was over in a moment
+
+
+@dataclass
+class Trust:
+    """The folds of one experiment that one call has fitted itself, or has spot-checked."""
+
+    call: str = field(default_factory=unique_key)
+    sources: dict[str, tuple[str, str]] = field(default_factory=dict)  # split: run and inputs
+    wary: bool = False  # another call's fold differed, so no other will do
+
+    def add(self, fold: Fold) -> None:
+        self.sources[fold.split.key] = fold.run, fold.inputs
+
+    def __contains__(self, fold: Fold) -> bool:
+        return self.sources.get(fold.split.key) == (fold.run, fold.inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +79,8 @@ class Engine:
     executor: Executor
     poster: Poster
     pace: Pace = field(default_factory=Pace)
+    # Each call plans its own experiments, and its results come back with them for more.
+    trusts: WeakKeyDictionary[Experiment, Trust] = field(default_factory=WeakKeyDictionary)
     lock: threading.RLock = field(default_factory=threading.RLock)  # a link serves one reading
 
     def gather(
@@ -118,28 +144,37 @@ class Gathering:
         self._folds: dict[str, dict[str, Fold]] = {key: {} for key in self._experiments}
         self._reasons: dict[str, str] = {}
         self._failures: dict[str, str] = {}
-        self._checks: set[str] = set()
+        self._trusts: dict[str, Trust] = {}
+        for each in experiments:
+            trust = self._trusts.setdefault(each.key, engine.trusts.get(each) or Trust())
+            engine.trusts[each] = trust
         self._exclusive: set[str] = set()
-        self._inputs_hold: Callable[[str], bool] = cache(lambda text: not text or inputs_hold(text))
+        self._inputs_hold = cache(inputs_hold)
+        self._current_inputs = cache(current_inputs)
 
     def run(self) -> None:
         self._debug()
         known = self._link.ask(messages.Watch([each.record for each in self._experiments.values()]))
-        self._checks.update(known.checks)
         for key in known.differing:
             self._differs(key)
+        outdated = defaultdict(set)
         for fold in known.folds:
             if self._belongs(fold):
                 self._keep(fold._replace(scores=dict(fold.scores)))  # the store may share its own
-            elif fold.experiment not in self._reasons:
-                self._explain(fold.experiment, json.loads(fold.inputs), current_inputs(fold.inputs))
+            elif not unseen_causes(fold.inputs):
+                outdated[fold.experiment].add(fold.inputs)
+        for key, texts in outdated.items():
+            pairs = [
+                (json.loads(text or "{}"), self._current_inputs(text)) for text in sorted(texts)
+            ]
+            self._explain(key, *min(pairs, key=lambda pair: len(changed_names(*pair))))
         for key, earlier in known.predecessors.items():
             now = self._experiments[key].record
             old, new = ({**each.ingredients, "seed": str(each.seed)} for each in (earlier, now))
             self._explain(key, old, new)
         attempts: Counter[str] = Counter()
         while wanted := self._each(self._gaps) or self._each(self._check):
-            attempts.update(key for key, gap in wanted.items() if None in gap.values())
+            attempts.update(key for key, gap in wanted.items() if not all(gap.values()))
             self._exclusive.update(key for key in wanted if attempts[key] > _SHARED_ROUNDS)
             self._fit(wanted)
         self._finish()
@@ -154,19 +189,25 @@ class Gathering:
         """Say whether a fold read what this experiment reads, or did when it was evaluated."""
         if fold.inputs in self._earlier.get(fold.experiment, ()):
             return True
-        return self._inputs_hold(fold.inputs) and self._is_as_before(fold.experiment)
+        return self._holds(fold.experiment, fold.inputs) and self._is_as_before(fold.experiment)
+
+    def _holds(self, key: str, inputs: str) -> bool:
+        call = self._trusts[key].call if unseen_causes(inputs) else ""
+        return self._inputs_hold(inputs, call)
 
     def _is_as_before(self, key: str) -> bool:
-        return all(map(self._inputs_hold, self._earlier.get(key, ())))
+        return all(self._holds(key, inputs) for inputs in self._earlier.get(key, ()))
 
     def _keep(self, fold: Fold) -> None:
-        folds = self._folds[fold.experiment]
+        folds, trust = self._folds[fold.experiment], self._trusts[fold.experiment]
         old = folds.get(fold.split.key)
-        if old is None or not self._serves(old) or self._serves(fold):
+        if old is None or (self._serves(fold), fold in trust) >= (self._serves(old), old in trust):
             folds[fold.split.key] = fold
 
     def _serves(self, fold: Fold) -> bool:
-        run = self._settings.run
+        run, trust = self._settings.run, self._trusts[fold.experiment]
+        if trust.wary and fold not in trust:
+            return False
         return (fold.run == run or not self._settings.fresh) and self._need.met_by(fold, run)
 
     def _explain(self, key: str, old: dict[str, str], new: dict[str, str]) -> None:
@@ -182,27 +223,26 @@ class Gathering:
 
     def _gaps(self, key: str) -> Gap:
         folds = self._folds[key]
-        return dict.fromkeys(
-            position
+        return {
+            position: False
             for position, split in enumerate(self._need.splits(self._experiments[key]))
             if split.key not in folds or not self._serves(folds[split.key])
-        )
+        }
+
+    def _needs_check(self, key: str) -> bool:
+        """Say whether something that no key sees could decide an experiment's folds."""
+        own_scorers = any(each.needs_model and each.modules for each in self._need.scorers)
+        return own_scorers or not is_plain(self._experiments[key])
 
     def _check(self, key: str) -> Gap:
-        """Choose a reused fold to refit, where project code could have fooled the fingerprint."""
-        experiment, run = self._experiments[key], self._settings.run
-        own_scorers = [s.record.key for s in self._need.scorers if s.needs_model and s.modules]
-        if not (experiment.modules or own_scorers) or not self._is_as_before(key):
+        """Choose one of the folds that this call did not fit, to refit as a spot check."""
+        if not self._needs_check(key) or not self._is_as_before(key):
             return {}
-        folds = [self._folds[key][split.key] for split in self._need.splits(experiment)]
-        reused = [position for position, fold in enumerate(folds) if fold.run != run]
-        if (
-            not reused
-            or (check := digest(key, own_scorers, folds[reused[0]].inputs)) in self._checks
-        ):
-            return {}
+        folds, trust = self._folds[key], self._trusts[key]
+        splits = self._need.splits(self._experiments[key])
+        reused = [at for at, split in enumerate(splits) if folds[split.key] not in trust]
         # Another fold in each run, so that a change which spares one is still found.
-        return {reused[derive_seed(0, run) % len(reused)]: check}
+        return {reused[derive_seed(0, self._settings.run) % len(reused)]: True} if reused else {}
 
     def _fit(self, gaps: Mapping[str, Gap]) -> None:
         experiments = [self._experiments[key] for key in gaps]
@@ -217,8 +257,10 @@ class Gathering:
         for key, gap in gaps.items():
             previous = self._previous(key, gap)
             reason = self._reason(key, previous)
+            trust = self._trusts[key]
+            exclusive = key in self._exclusive or trust.wary
             wanted[key] = Wanted(
-                self._experiments[key], gap, previous, key in self._exclusive, reason
+                self._experiments[key], trust.call, gap, previous, exclusive, reason
             )
         engine, started = self._engine, time.perf_counter()
         # In a run of quick tests, packing their jobs for helpers would take longer than the fits.
@@ -242,6 +284,8 @@ class Gathering:
         experiment = self._experiments[key]
         if experiment.obstacle:
             return f"{experiment.record.algorithm} cannot be fingerprinted ({experiment.obstacle})"
+        if self._trusts[key].wary:
+            return "another call's results did not reproduce"
         if key in self._reasons or all(map(self._serves, previous.values())):
             return self._reasons.get(key)
         if self._settings.fresh:
@@ -259,18 +303,35 @@ class Gathering:
 
     def _accept(self, outcome: Fitted) -> None:
         fold, key = outcome.fold, outcome.fold.experiment
+        trust = self._trusts[key]
         # Predictions come only with what this process fitted, and that is so by definition.
-        if fold.predictions is None and not self._inputs_hold(fold.inputs):
+        is_local, is_ours = fold.predictions is not None, outcome.call == trust.call
+        if not is_local and not self._holds(key, fold.inputs):
             self._exclusive.add(key)
             return
         if outcome.differs:
             self._differs(key)
-        if outcome.check:
-            self._checks.add(outcome.check)
         old = self._folds[key].get(fold.split.key)
-        if not (outcome.check and old):
-            scores = {**(old.scores if old and not outcome.differs else {}), **fold.scores}
-            self._keep(fold._replace(predictions=None, scores=scores))
+        agrees = not (outcome.differs or outcome.disputed)
+        if outcome.check and agrees:
+            if is_ours and old:
+                self._vouch(old)
+            return
+        trust.wary |= outcome.disputed
+        if is_ours and (trust.wary or self._needs_check(key)):
+            # An xdist worker that helps lacks whatever the test has set in an unfamiliar library.
+            familiar = self._experiments[key].algorithm.fingerprint.is_familiar
+            if is_local or familiar or self._settings.has_crew:
+                trust.add(fold)
+        scores = {**(old.scores if old and agrees else {}), **fold.scores}
+        self._keep(fold._replace(predictions=None, scores=scores))
+
+    def _vouch(self, checked: Fold) -> None:
+        """Trust the folds that a spot check speaks for: those of this run, or of earlier ones."""
+        run = self._settings.run
+        for fold in self._folds[checked.experiment].values():
+            if (fold.run == run) == (checked.run == run):
+                self._trusts[checked.experiment].add(fold)
 
     def _differs(self, key: str) -> None:
         if self._settings.fresh:
@@ -338,14 +399,10 @@ def _fold_error(experiment: Experiment, split: Split, cause: BaseException | str
     where = f"{experiment.record.label} failed in repeat {split.repeat}, fold {split.fold}"
     if isinstance(cause, str):
         return FoldError(f"{where}. {cause}")
-    error = FoldError(f"{where}: {type(cause).__name__}: {cause}")
+    error = FoldError(f"{where}: {type(cause).__name__}: {mask(str(cause))}")
     X: Any = experiment.data.problem().table.X if experiment.data else None
-    words = list(X.select_dtypes(exclude=["number", "bool"])) if hasattr(X, "columns") else []
-    if words and not hasattr(experiment.algorithm.estimator, "steps"):
-        error.add_note(
-            f"Columns such as {words[0]!r} are not numbers, and nothing is encoded for you. If the "
-            "learner needs numbers, put it in a pipeline after an encoder such as OneHotEncoder."
-        )
+    if hint := encoding_hint(cause, X):
+        error.add_note(hint)
     error.add_note(
         f"To step into this fold, add --mlexp-fold={shlex.quote(fold_name(experiment, split))}"
     )

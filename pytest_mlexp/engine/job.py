@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import traceback
 import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -16,12 +15,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import sklearn
 
-from pytest_mlexp.data.table import Rows
+from pytest_mlexp.data.table import Rows, Table
 from pytest_mlexp.engine import notices, predictions
 from pytest_mlexp.engine.clock import Seconds
+from pytest_mlexp.engine.failures import describe_failure
 from pytest_mlexp.engine.messages import Fitted, Outcome, Task
 from pytest_mlexp.engine.threads import capped
-from pytest_mlexp.fingerprint import Examined, Inputs, scrub, watch_inputs
+from pytest_mlexp.fingerprint import Examined, Inputs, kept_to_call, unseen_causes, watch_inputs
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import Failure, Fold, Part, Split
 
@@ -51,13 +51,13 @@ class Fit:
 class FitFailed(Exception):
     """User code raised; the exception is this one's cause."""
 
-    def __init__(self, experiment: str, split: Split) -> None:
+    def __init__(self, experiment: str, split: Split, table: Table | None) -> None:
         super().__init__(experiment, split)
-        self.experiment, self.split = experiment, split
+        self.experiment, self.split, self._table = experiment, split, table
 
     def failure(self) -> Failure:
-        text = "".join(traceback.format_exception(self.__cause__))
-        return Failure(self.experiment, self.split, "error", scrub(text))
+        text = describe_failure(self.__cause__, self._table)
+        return Failure(self.experiment, self.split, "error", text)
 
 
 class _Blame(NamedTuple):
@@ -65,6 +65,7 @@ class _Blame(NamedTuple):
 
     experiment: str
     split: Split
+    table: Table | None
 
     def __enter__(self) -> None:
         return None
@@ -86,9 +87,11 @@ class Job(ABC):
     threads: int
     timeout: float | None
     modules: tuple[frozenset[str], ...]  # the project code in each experiment
+    watched: tuple[bool, ...]  # whether what each reads is recorded
+    calls: tuple[str, ...]  # a key for the call that wants each
     uses_torch: bool
     previous: dict[tuple[int, int], Fold] = field(default_factory=dict)  # to compare with
-    checks: dict[tuple[int, int], str] = field(default_factory=dict)
+    checks: set[tuple[int, int]] = field(default_factory=set)
     config: Mapping[str, Any] = field(default_factory=sklearn.get_config)
     examined: Examined | None = None  # its only project code, if this process has just examined it
     pause: bool = False  # open the debugger before each fit
@@ -115,6 +118,11 @@ class Job(ABC):
     def _compared(self, scores: Mapping[str, float]) -> Mapping[str, float]:
         """Return the scores that cannot be told from the predictions."""
 
+    @property
+    def table(self) -> Table | None:
+        """The data, whose cells a failure's text must not repeat."""
+        return None
+
     def warm_up(self) -> None:
         """Do the slow preparations, which each forked child would otherwise repeat."""
         with self._capped(), self._watch:
@@ -128,7 +136,7 @@ class Job(ABC):
 
     @cached_property
     def _watch(self) -> AbstractContextManager[Inputs | None]:
-        return watch_inputs(self.examined or self.code) if any(self.modules) else nullcontext()
+        return watch_inputs(self.examined or self.code) if any(self.watched) else nullcontext()
 
     def fit(self, tasks: Sequence[Task], deliver: Deliver) -> None:
         """Fit tasks and deliver their outcomes, or raise FitFailed.
@@ -170,14 +178,15 @@ class Job(ABC):
         try:
             for experiment, fits in by_experiment.items():
                 self._score_or_blame(fits)
-                text = inputs.text() if inputs and self.modules[experiment] else ""
+                call, watched = self.calls[experiment], self.watched[experiment]
+                text = inputs.text(call) if inputs and watched else ""
                 outcomes += [self._outcome(fit, text) for fit in fits]
         finally:
             if outcomes:
                 deliver(outcomes)
 
     def _blaming(self, experiment: int, split: int) -> _Blame:
-        return _Blame(self.experiments[experiment], self.splits[split])
+        return _Blame(self.experiments[experiment], self.splits[split], self.table)
 
     def _score_or_blame(self, fits: Sequence[Fit]) -> None:
         try:
@@ -197,6 +206,10 @@ class Job(ABC):
                 predictions.agree(predictions.decode(old.predictions), fit.arrays)
                 and predictions.agree(old.scores, self._compared(fit.scores))
             )
+        call, unseen = self.calls[fit.experiment], unseen_causes(inputs)
+        disputed = differs and old is not None and old.run == self.run
+        if disputed:  # the other call may yet read its own fold, so this one must not replace it
+            inputs = kept_to_call(inputs, call)
         fold = Fold(
             self.experiments[fit.experiment],
             self.splits[fit.split],
@@ -211,7 +224,8 @@ class Job(ABC):
             fit.scores,
             fit.fit_time.cpu if fit.fit_time else None,
         )
-        return Fitted(fold, self.checks.get(place), differs)
+        is_check = place in self.checks
+        return Fitted(fold, call, is_check, differs and not disputed, disputed, ", ".join(unseen))
 
 
 def drain(caught: Caught) -> Caught:

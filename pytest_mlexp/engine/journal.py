@@ -23,14 +23,14 @@ class Journal:
         self.notes: list[str] = []
         self.crashers: set[str] = set()  # experiments that killed a process, lately or in this run
         self.fitted = 0
+        self.checked = 0
         self._finished = False
         self._said: set[str] = set()
         self._provenance = provenance
-        self._labels: dict[str, str] = {}
+        self._experiments: dict[str, ExperimentRecord] = {}
         self._reasons: dict[str, str] = {}
         self._fitted: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._used: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        self._checks: defaultdict[str, set[str]] = defaultdict(set)
         self._failed: set[tuple[str, str]] = set()
 
     def start(self) -> None:
@@ -52,15 +52,14 @@ class Journal:
         stored = {fold.experiment for fold in folds}
         predecessors = {}
         for experiment in experiments:
-            self._labels.setdefault(experiment.key, experiment.label)
+            self._experiments.setdefault(experiment.key, experiment)
             if (
                 self.run_id != 1  # the first run has no predecessors
                 and experiment.key not in stored
                 and (earlier := self.store.predecessor(experiment))
             ):
                 predecessors[experiment.key] = earlier
-        checks = frozenset(check for key in keys for check in self._checks.get(key, ()))
-        return Known(folds, predecessors, checks, frozenset(self.differing.intersection(keys)))
+        return Known(folds, predecessors, frozenset(self.differing.intersection(keys)))
 
     def explain(self, reasons: Mapping[str, str]) -> None:
         self._reasons.update(reasons)
@@ -87,8 +86,8 @@ class Journal:
     def _count(self, outcome: Fitted) -> list[Record]:
         fold, experiment = outcome.fold, outcome.fold.experiment
         if outcome.check:
-            self._checks[experiment].add(outcome.check)
-            if not outcome.differs:
+            self.checked += 1
+            if not (outcome.differs or outcome.disputed):
                 return []
         records: list[Record] = [fold]
         if outcome.differs:
@@ -96,15 +95,24 @@ class Journal:
             records.insert(0, Retirement(experiment))
             self.differing.add(experiment)
             self.notes.append(
-                f"{self._labels[experiment]} did not reproduce: a refit differed from the stored "
-                "fold, so its stored folds were discarded"
+                f"{self._experiments[experiment].label} did not reproduce: a refit differed from "
+                "the stored fold, so its stored folds were discarded"
             )
             self._reasons[experiment] = "stored results did not reproduce"
+        elif outcome.disputed:
+            self.notes.append(
+                f"{self._experiments[experiment].label} did not reproduce between two calls of "
+                "this run, so each call has its own folds"
+            )
         splits = self._fitted[experiment, fold.inputs]
         if fold.split.key not in splits:
             splits.add(fold.split.key)
             self.fitted += 1
-            if experiment in self._reasons:
+            if outcome.unseen:
+                name = self._experiments[experiment].algorithm
+                hint = "declare its inputs with pytest_mlexp.reads"
+                self.reasons[f"{name} is never reused, as it {outcome.unseen} ({hint})"] += 1
+            elif experiment in self._reasons:
                 self.reasons[self._reasons[experiment]] += 1
         return records
 
@@ -122,7 +130,3 @@ class Journal:
     @property
     def failed(self) -> int:
         return len(self._failed)
-
-    @property
-    def checked(self) -> int:
-        return sum(map(len, self._checks.values()))

@@ -20,8 +20,11 @@ class Task(NamedTuple):
 
 class Fitted(NamedTuple):
     fold: Fold
-    check: str | None = None  # which check this was, if it was fitted only to be compared
-    differs: bool = False  # from the stored fold
+    call: str = ""  # that it was fitted for
+    check: bool = False  # it was fitted only to be compared, as a spot check
+    differs: bool = False  # from the fold that an earlier run stored
+    disputed: bool = False  # it differs from the fold that this run stored
+    unseen: str = ""  # why no other call can reuse it
 
 
 Outcome = Fitted | Failure
@@ -58,7 +61,6 @@ class Watch(NamedTuple):
 class Known(NamedTuple):
     folds: list[Fold]
     predecessors: Mapping[str, ExperimentRecord]
-    checks: frozenset[str]  # those already made in this run
     differing: frozenset[str]  # experiments that did not reproduce in this run
 
 

@@ -18,6 +18,7 @@ from pytest_mlexp.engine.predictions import best_kind
 from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.engine.trials import TrialJob
 from pytest_mlexp.fingerprint import fingerprint
+from pytest_mlexp.fingerprint.libraries import PLAIN
 from pytest_mlexp.hashing import digest, unique_key
 from pytest_mlexp.records import Fold, Part, Split
 
@@ -64,6 +65,11 @@ def must_score(scorer: Scorer, fold: Fold) -> bool:
     return scorer.record.key not in fold.scores or bool(scorer.modules and scorer.methods)
 
 
+def is_plain(experiment: Experiment) -> bool:
+    """Say whether an experiment's key holds all that can decide its folds."""
+    return experiment.algorithm.fingerprint.is_plain and experiment.condition.fingerprint.is_plain
+
+
 def make_jobs(
     experiments: Sequence[Experiment], need: Need, settings: Settings, kept: Mapping[str, set[str]]
 ) -> Iterator[Job]:
@@ -91,7 +97,7 @@ def make_jobs(
             key = experiment.algorithm, *sharing
             if key not in chains:
                 chains[key] = chain_of(key[0], share_steps=sharing[0], share_sizes=sharing[1])
-            bundled = crowded and share and not (experiment.modules or experiment.obstacle)
+            bundled = crowded and share and is_plain(experiment) and not experiment.obstacle
             by_root[chains[key].pairwise if bundled else chains[key].root].append(experiment)
         for members in by_root.values():
             kinds = {kind for member in members for kind in kept.get(member.key, ())}
@@ -118,6 +124,7 @@ def _setting(experiment: Experiment, need: Need, settings: Settings) -> str | No
     data, condition = experiment.data, experiment.condition.fingerprint
     # What project code reads is recorded as it runs, and a kept stage has no fitted steps.
     tied = condition.modules or condition.obstacle or any(s.needs_model for s in need.scorers)
+    tied = tied or not experiment.algorithm.fingerprint.libraries <= PLAIN
     if (
         tied
         or data is None
@@ -126,7 +133,8 @@ def _setting(experiment: Experiment, need: Need, settings: Settings) -> str | No
     ):
         return None
     environment = sorted(experiment.environment.items())
-    return digest(settings.run, data.key, data.task, condition.key, data.seed, environment)
+    content = data.table_key, data.files, data.task
+    return digest(settings.run, content, condition.key, data.seed, environment)
 
 
 def _common(members: Sequence[Experiment], need: Need, settings: Settings) -> dict[str, Any]:
@@ -142,6 +150,8 @@ def _common(members: Sequence[Experiment], need: Need, settings: Settings) -> di
         "timeout": need.timeout,
         "uses_torch": any("package:torch" in m.record.ingredients for m in members),
         "modules": tuple(member.modules | scoring for member in members),
+        "watched": tuple(bool(scoring) or not is_plain(member) for member in members),
+        "calls": (settings.run,) * len(members),
     }
 
 

@@ -26,7 +26,8 @@ class Wanted(NamedTuple):
     """The folds that one experiment lacks."""
 
     experiment: Experiment
-    checks: Mapping[int, str | None]  # by the split's position: the check that it is, if any
+    call: str  # a key for the call of evaluate, sweep or trials that wants them
+    checks: Mapping[int, bool]  # by the split's position: whether it is a spot check
     previous: Mapping[int, Fold]  # the stored folds that they replace
     exclusive: bool  # only this process can fit them
     reason: str | None
@@ -51,7 +52,7 @@ class Poster:
         }
         reasons = {key: each.reason for key, each in wanted.items() if each.reason}
         # A check is for what no fingerprint sees, and that may exist in this process alone.
-        fits = sum(check is None for each in wanted.values() for check in each.checks.values())
+        fits = sum(not check for each in wanted.values() for check in each.checks.values())
         parcels = self.parcels if share and fits > 1 and not self.settings.dask else None
         jobs, portable, offers = {}, set(), []
         largest_first = sorted(experiments, key=lambda experiment: -experiment.design.rows)
@@ -75,15 +76,16 @@ class Poster:
 
     def _offer(self, name: str, job: Job, members: list[Wanted], parcels: Parcels | None) -> Offer:
         by_split = defaultdict(list)
+        job.calls = tuple(member.call for member in members)
         for index, member in enumerate(members):
             for position, check in member.checks.items():
                 by_split[position].append(index)
                 if check:
-                    job.checks[index, position] = check
+                    job.checks.add((index, position))
             job.previous.update(((index, at), fold) for at, fold in member.previous.items())
         first = members[0].experiment
         names = parcels.send(job, name) if parcels else ()
-        if parcels and first.data and (table := parcels.mapped(first.data.key)):
+        if parcels and first.data and (table := parcels.mapped(first.data.table_key)):
             first.data.problem().table = table
             first.data.dataset.adopt(table)
         return Offer(
@@ -96,7 +98,7 @@ class Poster:
             ],
             rows=first.design.rows,
             parcels=names,
-            exclusive=any(member.exclusive for member in members),
+            exclusive=bool(job.checks) or any(member.exclusive for member in members),
             alone=not (names or self.settings.has_crew),
         )
 

@@ -1,6 +1,6 @@
 """Keys for all that decides a fit's outcome: parameters, code, libraries and what it reads."""
 
-from pytest_mlexp.fingerprint.changes import describe_changes
+from pytest_mlexp.fingerprint.changes import changed_names, describe_changes
 from pytest_mlexp.fingerprint.ingredients import (
     Examined,
     Fingerprint,
@@ -8,7 +8,13 @@ from pytest_mlexp.fingerprint.ingredients import (
     examine,
     fingerprint,
 )
-from pytest_mlexp.fingerprint.inputs import current_inputs, inputs_hold
+from pytest_mlexp.fingerprint.inputs import (
+    current_inputs,
+    input_ingredients,
+    inputs_hold,
+    kept_to_call,
+    unseen_causes,
+)
 from pytest_mlexp.fingerprint.paths import set_root
 from pytest_mlexp.fingerprint.rows import named_files
 from pytest_mlexp.fingerprint.secrecy import redact, scrub
@@ -18,15 +24,19 @@ __all__ = [
     "Examined",
     "Fingerprint",
     "Inputs",
+    "changed_names",
     "config_ingredients",
     "current_inputs",
     "describe_changes",
     "examine",
     "fingerprint",
+    "input_ingredients",
     "inputs_hold",
+    "kept_to_call",
     "named_files",
     "redact",
     "scrub",
     "set_root",
+    "unseen_causes",
     "watch_inputs",
 ]

@@ -14,7 +14,6 @@ from types import CodeType
 from typing import NamedTuple
 
 from pytest_mlexp.fingerprint.flow import Step, canonical, steps_of
-from pytest_mlexp.fingerprint.paths import could_name_file
 from pytest_mlexp.hashing import digest
 
 Chain = tuple[str, ...]  # the attributes read in a row from a name: ("linalg", "svd") from `np`
@@ -47,7 +46,8 @@ class Summary:
     globals: dict[str, list[Chain]]
     variables: dict[str, list[Chain]]
     imports: tuple[Import, ...]
-    paths: frozenset[str]  # constants that may name files
+    texts: frozenset[str]  # its string constants, and the names of keyword arguments
+    attributes: frozenset[str]  # those that it reads or imports, from anything
     searches: str | None  # an attribute that it uses to find code at run time
 
 
@@ -60,17 +60,28 @@ def summarize(code: CodeType) -> Summary:
     count = code.co_argcount + code.co_kwonlyargcount
     signature = code.co_varnames[:count], code.co_argcount, code.co_posonlyargcount
     labels = [f"{step.operation} {_constant(step.argument)}" for step in steps]
-    texts = [step.argument for step in steps if step.operation == "LOAD_CONST"]
-    texts = [text for text in texts if isinstance(text, str)]
+    constants = [step.argument for step in steps if step.operation in ("LOAD_CONST", "KW_NAMES")]
+    texts = list(_texts(tuple(constants)))
+    attributes = {step.argument for step in steps if step.operation in _ATTRIBUTE_LOADS}
+    attributes |= {step.argument for step in steps if step.operation == "IMPORT_FROM"}
     quoted: dict[str, list[Chain]] = {name: [()] for name in _QUOTED.findall(" ".join(texts))}
     return Summary(
         digest(signature, _starred(code), code.co_flags & _CALLING_FLAGS, canonical(steps, labels)),
         _chains(steps, _GLOBAL_LOADS, [quoted, *(each.globals for each in inner)]),
         _chains(steps, _LOCAL_LOADS, [each.variables for each in inner]),
         (*_imports(steps), *(found for each in inner for found in each.imports)),
-        frozenset(filter(could_name_file, texts)).union(*(each.paths for each in inner)),
+        frozenset(texts).union(*(each.texts for each in inner)),
+        frozenset(attributes).union(*(each.attributes for each in inner)),
         next((name for each in _nested(code) for name in each.co_names if name in _SEARCHES), None),
     )
+
+
+def _texts(constant: object) -> Iterator[str]:
+    if isinstance(constant, str):
+        yield constant
+    elif isinstance(constant, tuple):
+        for part in constant:
+            yield from _texts(part)
 
 
 def _starred(code: CodeType) -> tuple[str, ...]:

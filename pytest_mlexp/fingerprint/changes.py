@@ -12,6 +12,9 @@ _PHRASES = {
     "data": "the data",
     "named files": "the files that X names",
     "file": "the file {}",
+    "declared": "the declared input {}",
+    "log": "the file {}",
+    "settings": "the {} settings",
     "exists": "the file {}",
     "listing": "the folder {}",
     "cwd": "the working directory",
@@ -19,9 +22,13 @@ _PHRASES = {
 }
 
 
+def changed_names(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+
+
 def describe_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """Return a few short phrases, such as "features.py (_clip)" and "max_depth (3 -> 5)"."""
-    changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+    changed = changed_names(old, new)
     if any(name.startswith(_CAUSES) and name in old and name in new for name in changed):
         # What is newly reached, or no longer, follows from that edit.
         changed = [name for name in changed if name in old and name in new]

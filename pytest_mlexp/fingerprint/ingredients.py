@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn
 
+from pytest_mlexp.fingerprint.inputs import UNSEEN
+from pytest_mlexp.fingerprint.libraries import FAMILIAR, PLAIN
 from pytest_mlexp.fingerprint.origins import core_versions, versions
 from pytest_mlexp.fingerprint.paths import portable
 from pytest_mlexp.fingerprint.reach import Reach
-from pytest_mlexp.fingerprint.secrecy import redact
+from pytest_mlexp.fingerprint.settings import DISPLAY_SETTINGS, RESULT_SETTINGS
 from pytest_mlexp.fingerprint.values import SCALARS, without_links
 from pytest_mlexp.hashing import digest
+from pytest_mlexp.secrecy import redact
 
 _DISPLAY_SETTINGS = ("display", "print_changed_only")
 _SETTINGS = {"_sklearn_output_config": "set_output", "_metadata_request": "metadata requests"}
@@ -28,13 +31,24 @@ class Fingerprint:
     `key` is None if some part cannot be inspected, and `obstacle` then says which. `ingredients`
     explains the key under the names "parameter:NAME", "code:FILE:NAME", "file:PATH",
     "package:NAME" and, for the object's attributes as a whole, "state"; it holds no secrets.
-    `modules` names the project modules that were reached.
+    `modules` names the project modules that were reached, and `libraries` the distributions.
     """
 
     key: str | None
     ingredients: Mapping[str, str]
     modules: frozenset[str]
     obstacle: str | None
+    libraries: frozenset[str] = frozenset()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing but the key and the data can decide the outcome."""
+        return not self.modules and self.libraries <= PLAIN
+
+    @property
+    def is_familiar(self) -> bool:
+        """Whether it is known which global settings its libraries have."""
+        return self.libraries <= FAMILIAR
 
 
 def fingerprint(value: object) -> Fingerprint:
@@ -52,6 +66,7 @@ class Examined(NamedTuple):
     fingerprint: Fingerprint
     paths: set[str]
     cached_functions: dict[Any, str]
+    implied_inputs: list[str]  # global settings and compiled readers, whose use raises no event
 
 
 def examine(value: object) -> Examined:
@@ -71,8 +86,15 @@ def examine(value: object) -> Examined:
     for part in value if type(value) is tuple else (value,):
         for name, parameter in _parameters(part, "", set()):
             ingredients[f"parameter:{name}"] = _show(name, parameter, reach)
-    found = Fingerprint(None if reach.obstacle else key, ingredients, modules, reach.obstacle)
-    return Examined(value, found, reach.paths, reach.cached_functions)
+    libraries = frozenset(library.name for library in reach.libraries)
+    obstacle, mentioned = reach.obstacle, reach.mentioned
+    found = Fingerprint(None if obstacle else key, ingredients, modules, obstacle, libraries)
+    implied = list(RESULT_SETTINGS)
+    if modules:
+        implied += [f"{UNSEEN}uses {name}" for name in mentioned.unseen_readers()]
+        if not mentioned.everything.isdisjoint(("get_option", "options")):
+            implied.append(DISPLAY_SETTINGS)
+    return Examined(value, found, reach.paths, reach.cached_functions, implied)
 
 
 def config_ingredients() -> dict[str, str]:

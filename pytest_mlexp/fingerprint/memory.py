@@ -20,13 +20,13 @@ class Memory:
     """What this process has read that one subject may depend on, around one batch of fits."""
 
     def __init__(self, subject: object) -> None:
-        examined = subject if isinstance(subject, Examined) else examine(subject)
-        self._subject, found, self.paths, cached_functions = examined
+        self.examined = subject if isinstance(subject, Examined) else examine(subject)
+        found = self.examined.fingerprint
         self._code = {name: v for name, v in found.ingredients.items() if name.startswith("code:")}
         self._earlier = _by_key[found.key] if found.key else {}
         self._caches = [
             (cached, name, cached.cache_info().misses, caches.entries_from_outside_fits(cached))
-            for cached, name in cached_functions.items()
+            for cached, name in self.examined.cached_functions.items()
         ]
 
     def recall(self, read: dict[str, str]) -> dict[str, str]:
@@ -44,7 +44,7 @@ class Memory:
                 caches.credit_to_fit(function, from_outside)
                 filled.append(name)
         if not read.items() <= self._earlier.items():
-            now = fingerprint(self._subject).ingredients
+            now = fingerprint(self.examined.value).ingredients
             filled += [name for name, before in self._code.items() if now.get(name) != before]
         self._earlier |= read
         for name in filled:

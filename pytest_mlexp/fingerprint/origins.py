@@ -4,6 +4,7 @@
 than a whole unchanged rerun should. This reads only the records of those that are asked about.
 """
 
+import importlib.util
 import os
 import re
 import sys
@@ -23,6 +24,7 @@ _STANDARD_FOLDERS = (
 )
 _OWN_FOLDER = os.path.dirname(pytest_mlexp.__file__) + os.sep
 _SITE_FOLDERS = ("site-packages", "dist-packages")
+_BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib),")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra *==)", re.MULTILINE)
 
 
@@ -85,6 +87,18 @@ def library_of_function(function: FunctionType) -> Library | None:
     return library_of_namespace(function.__globals__)
 
 
+def library_to_import(top: str) -> Library | None:
+    """Return the library of a top-level module, without importing it."""
+    if top in sys.modules:
+        return library_of_module(top)
+    spec = importlib.util.find_spec(top)
+    if spec is None or spec.origin is None:
+        return None
+    if spec.has_location:
+        return library_of_file(spec.origin)
+    return library_of_namespace({"__name__": top})
+
+
 @cache
 def versions(library: Library) -> dict[str, str]:
     """Return the versions of a library and of all that it requires, by name."""
@@ -95,7 +109,7 @@ def versions(library: Library) -> dict[str, str]:
         if current.name not in found:
             found[current.name] = current.version
             if library is not OWN and current.name not in core_versions():
-                pending.extend(_requirements(current))
+                pending.extend(requirements(current))
     return found
 
 
@@ -171,7 +185,13 @@ def _library(metadata: str) -> Library:
     return Library(_normal(name), version, path)
 
 
-def _requirements(library: Library) -> Iterator[Library]:
+def is_compiled(library: Library) -> bool:
+    """Say whether a library has compiled code. Without a record of its files, it may have."""
+    record = _read(library.metadata / "RECORD") if library.metadata else ""
+    return not record or _BINARY.search(record) is not None
+
+
+def requirements(library: Library) -> Iterator[Library]:
     if library.metadata:
         for name in _REQUIREMENT.findall(_read(library.metadata / "METADATA")):
             if required := installed(name):

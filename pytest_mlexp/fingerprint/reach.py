@@ -13,18 +13,19 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from pytest_mlexp.fingerprint import caches
+from pytest_mlexp.fingerprint import caches, indirect
 from pytest_mlexp.fingerprint.bytecode import Chain, Import, Summary, summarize
+from pytest_mlexp.fingerprint.mentions import Mentioned
 from pytest_mlexp.fingerprint.origins import (
     STANDARD,
     Library,
-    library_of_file,
     library_of_function,
     library_of_module,
     library_of_namespace,
+    library_to_import,
 )
 from pytest_mlexp.fingerprint.patches import is_foreign, is_mock, patches_near
-from pytest_mlexp.fingerprint.paths import file_digest, import_path, portable
+from pytest_mlexp.fingerprint.paths import could_name_file, file_digest, import_path, portable
 from pytest_mlexp.fingerprint.values import CACHED_FUNCTION, SCALARS, Speller, link
 from pytest_mlexp.hashing import digest
 
@@ -37,8 +38,9 @@ _NOTES = frozenset(
     __doc__ __file__ __firstlineno__ __loader__ __module__ __name__ __orig_bases__ __package__
     __parameters__ __path__ __qualname__ __signature__ __slotnames__ __spec__ __static_attributes__
     __type_params__ __warningregistry__ __weakref__ _abc_impl pytestmark @py_builtins @pytest_ar
-    __pydantic_core_schema__ __pydantic_parent_namespace__ __pydantic_serializer__
-    __pydantic_setattr_handlers__ __pydantic_validator__
+    __annotate__ __annotate_func__ __annotations_cache__ __classdictcell__
+    __conditional_annotations__ __pydantic_core_schema__ __pydantic_parent_namespace__
+    __pydantic_serializer__ __pydantic_setattr_handlers__ __pydantic_validator__
     """.split()  # noqa: SIM905
 )
 # What these reach is decided by strings that exist only while the fit runs.
@@ -60,21 +62,44 @@ class Reach(Speller):
         self.libraries: set[Library] = set()
         self.modules: set[str] = set()
         self.cached_functions: dict[Any, str] = {}  # with the ingredient's name
+        self.mentioned = Mentioned()
+        self._written: list[tuple[Any, Namespace]] = []  # the project's classes and functions
         self._searched: set[type | ModuleType] = set()  # for patches
         self._places: dict[object, int] = {}
         self._pending: list[tuple[str, Callable[[], str]]] = []
 
     def key(self, value: object) -> str:
-        text = self.spell(value)
+        text, unnamed = self.spell(value), ""
         # A queue and not recursion, so that the length of a chain of calls has no limit.
-        for name, spell in self._pending:
-            try:
-                self.definitions.append((name, spell()))
-            except Exception as error:
-                self.give_up(f"{name} cannot be inspected ({type(error).__name__})")
-        return digest(text, [text for _, text in self.definitions], self.files)
+        while len(self.definitions) < len(self._pending):
+            name, spell = self._pending[len(self.definitions)]
+            self.definitions.append((name, self._attempt(name, spell)))
+            if len(self.definitions) == len(self._pending):
+                unnamed = self._attempt("an annotation or a formula", self._unnamed)
+        return digest(text + unnamed, [text for _, text in self.definitions], self.files)
+
+    def _attempt(self, name: str, spell: Callable[[], str]) -> str:
+        try:
+            return spell()
+        except Exception as error:
+            return self.give_up(f"{name} cannot be inspected ({type(error).__name__})")
+
+    def _unnamed(self) -> str:
+        """Spell what the code reaches without naming it: accessors, annotations and formulas."""
+        mentions = self.mentioned.everything
+        parts = [self.spell(accessor) for accessor in indirect.accessors(mentions)]
+        words = indirect.formula_words(self.libraries, self.texts | mentions)
+        reads_annotations = indirect.reads_annotations(mentions)
+        for definition, namespace in list(self._written):
+            hints = list(indirect.hints(definition)) if reads_annotations else []
+            parts += map(self.spell, hints)
+            names = sorted(namespace.keys() & (words | indirect.words_in(hints)))
+            parts += [self._global(namespace, name, ()) for name in names]
+        return "".join(parts)
 
     def spell_code(self, value: Any) -> str:
+        if not self._in_library_estimator:
+            self.mentioned.hold(value)
         if id(value) in _OPEN_ENDED:
             return self._open_ended(value)
         if isinstance(value, type):
@@ -92,6 +117,8 @@ class Reach(Speller):
 
     def spell_global(self, value: Any, name: str) -> str:
         module = getattr(value, "__module__", None)
+        if not self._in_library_estimator:
+            self.mentioned.hold(value)
         self._compiled(module)
         return f"{module}:{name}" + self.spell(
             vars(value).get("__wrapped__") if _has_dict(value) else None
@@ -133,6 +160,7 @@ class Reach(Speller):
         if library := library_of_namespace(namespace):
             self.libraries.add(library)
         elif str(file := namespace.get("__file__")).endswith(tuple(EXTENSION_SUFFIXES)):
+            self.mentioned.extensions.add(module.__name__)
             self._define(file, namespace, "compiled code", lambda: file_digest(str(file)))
 
     # Classes
@@ -156,6 +184,7 @@ class Reach(Speller):
         )
 
     def _class_body(self, cls: type) -> str:
+        self._written.append((cls, _home(cls)))
         attributes = dict(_class_attributes(cls))
         heritage = self.spell_all([type(cls), *cls.__bases__])
         return f"class {cls.__name__}({heritage}){self.spell_attributes(attributes)}"
@@ -184,7 +213,10 @@ class Reach(Speller):
 
     def _function_body(self, function: FunctionType) -> str:
         summary, namespace = summarize(function.__code__), function.__globals__
-        self.paths |= summary.paths
+        self.paths.update(filter(could_name_file, summary.texts))
+        self._written.append((function, namespace))
+        named = [namespace[name] for name in summary.globals if name in namespace]
+        self.mentioned.add(summary, [*named, *_cells(function).values()])
         if summary.searches:
             self.give_up(f"{summary.searches} can reach any code")
         attributes = {name: value for name, value in vars(function).items() if name not in _NOTES}
@@ -289,7 +321,7 @@ class Reach(Speller):
         name = "." * statement.level + statement.module
         try:
             name = importlib.util.resolve_name(name, namespace.get("__package__"))
-            if library := _library_to_import(name.partition(".")[0]):
+            if library := library_to_import(name.partition(".")[0]):
                 return self._library_import(library, name, statement, chains)
             module = __import__(name, fromlist=statement.names)
         except ImportError:
@@ -313,17 +345,6 @@ class Reach(Speller):
                     return self.spell(value)
                 value = vars(value).get(attribute) if isinstance(value, ModuleType) else None
         return name
-
-
-def _library_to_import(top: str) -> Library | None:
-    if top in sys.modules:
-        return library_of_module(top)
-    spec = importlib.util.find_spec(top)
-    if spec is None or spec.origin is None:
-        return None
-    if spec.has_location:
-        return library_of_file(spec.origin)
-    return library_of_namespace({"__name__": top})
 
 
 def _ingredient(namespace: Namespace, name: str) -> str:

@@ -29,8 +29,8 @@ from pytest_mlexp.data.describe import without_addresses
 from pytest_mlexp.fingerprint.origins import library_of_module
 from pytest_mlexp.fingerprint.patches import is_mock
 from pytest_mlexp.fingerprint.paths import could_name_file, file_digest, portable
-from pytest_mlexp.fingerprint.secrecy import is_secret_name, slow_digest
 from pytest_mlexp.hashing import digest
+from pytest_mlexp.secrecy import is_secret_name, slow_digest
 
 SCALARS = frozenset({type(None), bool, int, float, complex, bytes, type(...), range})
 CACHED_FUNCTION = type(lru_cache(len))
@@ -76,6 +76,7 @@ class Speller(ABC):
     def __init__(self) -> None:
         self.obstacle: str | None = None
         self.paths: set[str] = set()  # strings that may name files
+        self.texts: set[str] = set()  # all strings, since any may be a formula
         self.files: dict[str, str] = {}  # digests of the files that a library estimator is given
         self._spelled: dict[int, tuple[object, str]] = {}  # holds the value, so its id stays taken
         self._depths: dict[int, int] = {}
@@ -94,6 +95,7 @@ class Speller(ABC):
         if kind in SCALARS:
             return repr(value)
         if kind is str:
+            self.texts.add(value)
             return self._path(value) if could_name_file(value) else repr(value)
         identity = id(value)
         if identity in self._spelled:

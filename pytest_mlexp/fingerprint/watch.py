@@ -1,70 +1,99 @@
-"""Record the files and environment variables that project code reads while it fits."""
+"""Record what project code reads while it fits."""
 
-import json
+import mmap
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from functools import cache, wraps
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from types import FrameType
 from typing import Any, Self
 
-from pytest_mlexp.fingerprint import readers
-from pytest_mlexp.fingerprint.inputs import ALL_VARIABLES, state_of
+from joblib.parallel import BatchedCalls
+
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.fingerprint import hooks, readers
+from pytest_mlexp.fingerprint.inputs import ALL_VARIABLES, UNSEEN, as_text, state_of
 from pytest_mlexp.fingerprint.memory import Memory
 from pytest_mlexp.fingerprint.origins import library_of_file
-from pytest_mlexp.fingerprint.paths import ABSENT, portable
+from pytest_mlexp.fingerprint.paths import ABSENT, portable, root, set_root
 
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
-
-_watches: list["Inputs"] = []
-_lock = threading.Lock()
-_busy = threading.local()  # recording an input reads it, which must not be recorded in turn
 
 
 class Inputs:
     """The inputs of the fits inside a `with` block."""
 
-    def __init__(self, subject: object) -> None:
+    def __init__(self, subject: object, *, in_worker: bool = False) -> None:
         self._memory = Memory(subject)
+        self._in_worker = in_worker  # of joblib's, where all that runs was sent by the fit
         self._read: dict[str, str] = {}
         self._outputs: set[str] = set()
         self._new: set[str] = set()
         self._relative: set[str] = set()
-        self.outside: FrameType | None = None  # runs the block; above it is the test itself
+        self._outside: FrameType | None = None  # runs the block; above it is the test itself
+        self.declarations = 0  # how many `reads` blocks are open
 
     def __enter__(self) -> Self:
-        self.outside = sys._getframe(1)
+        self._outside = sys._getframe(1)
         self._bystanders = set(threading.enumerate()) - {threading.current_thread()}
+        self._process = os.getpid()
+        self._read_in_fork = mmap.mmap(-1, 1)  # a flag that forked children share
         # Compiled code opens files unseen, so those that the project's code names count as read.
         self._named: dict[str, str] = {}
-        for path in self._memory.paths:
+        for path in self._memory.examined.paths:
             if os.path.isfile(path) and _is_input(absolute := os.path.abspath(path)):
                 name = f"file:{portable(absolute)}"
                 self._named[name] = state_of(name)
-        with _lock:
-            if not _watches:
-                _start()
-            _watches.append(self)
+        hooks.attach(self, (BatchedCalls, "__reduce__", _spy_on_batches))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with _lock:
-            _watches.remove(self)
-            if not _watches:
-                _stop()
-        self.outside = None
+        hooks.detach(self)
+        self._outside = None
         self._memory.keep(self._inputs())
 
-    def text(self) -> str:
-        """Return the inputs so far as canonical JSON, or "" if there are none. It holds digests."""
+    @property
+    def key(self) -> str | None:
+        return self._memory.examined.fingerprint.key
+
+    def found(self) -> dict[str, str]:
+        """Return the state of each input so far."""
         named = {name: state for name, state in self._named.items() if not self._is_output(name)}
-        inputs = named | self._memory.recall(self._inputs())
-        return json.dumps(inputs, sort_keys=True, separators=(",", ":")) if inputs else ""
+        return named | self._memory.recall(self._inputs())
+
+    def text(self, call: str = "") -> str:
+        """Return the inputs so far as canonical JSON, or "" if there are none. It holds digests.
+
+        For the folds of a `call`, it also has the inputs that follow from the code alone, and what
+        is unseen is tied to that call.
+        """
+        inputs = self.found()
+        if call:
+            unseen = [name for name in inputs if name.startswith(UNSEEN)]
+            names = (*self._memory.examined.implied_inputs, *unseen)
+            inputs |= {name: state_of(name, call) for name in names}
+        return as_text(inputs)
 
     def covers(self, thread: threading.Thread) -> bool:
-        """Say whether a thread is the one that fits, or one that was started since."""
-        return thread not in self._bystanders
+        """Say whether this thread is the one that fits, was started since, or serves a pool."""
+        return thread not in self._bystanders or readers.is_in_pool(sys._getframe())
+
+    def owns(self, frame: FrameType) -> bool:
+        """Say whether a frame runs on behalf of the code that is being fitted."""
+        return readers.serves_project(frame, self._outside, sent=self._in_worker)
+
+    def note_unseen(self, cause: str) -> None:
+        if not self.declarations:
+            self._note(UNSEEN + cause, UNSEEN)
+
+    def note_from_worker(self, inputs: dict[str, str]) -> None:
+        for name, state in inputs.items():
+            kind, _, subject = name.partition(":")
+            if state == UNSEEN:
+                self.note_unseen(subject)
+            elif kind in ("env", "cwd") or not self._is_new(subject):
+                self._note(name, state)
 
     def note_variable(self, name: str) -> None:
         if f"env:{ALL_VARIABLES}" not in self._read:
@@ -73,7 +102,7 @@ class Inputs:
     def note_path(self, kind: str, path: str) -> None:
         absolute = os.path.abspath(path)
         name = portable(absolute)
-        if _is_input(absolute) and not self._is_new(name):
+        if (kind == "declared" or _is_input(absolute)) and not self._is_new(name):
             self._note(f"{kind}:{name}")
             if not os.path.isabs(path):
                 self._relative.add(f"{kind}:{name}")
@@ -85,9 +114,11 @@ class Inputs:
         if is_new:
             self._new.add(name)
 
-    def _note(self, name: str) -> None:
+    def _note(self, name: str, state: str | None = None) -> None:
         if name not in self._read:
-            self._read[name] = state_of(name)
+            self._read[name] = state_of(name) if state is None else state
+            if os.getpid() != self._process and not self.declarations:
+                self._read_in_fork[0] = 1
 
     def _inputs(self) -> dict[str, str]:
         read = {
@@ -96,6 +127,8 @@ class Inputs:
             # Of an output, only content that was read before the fit replaced it is an input.
             if not (self._is_output(name) and (state == ABSENT or name.startswith("exists:")))
         }
+        if self._read_in_fork[0]:
+            read[f"{UNSEEN}reads files or variables in a child process"] = UNSEEN
         return read if self._relative.isdisjoint(read) else read | {"cwd:": state_of("cwd:")}
 
     def _is_output(self, name: str) -> bool:
@@ -117,111 +150,76 @@ def watch_inputs(subject: object) -> Inputs:
     return Inputs(subject)
 
 
+class reads:
+    """Declare all that a process, a connection or compiled code reads inside a `with` block.
+
+    Folds that use one of those are otherwise never reused, since what it reads cannot be seen.
+    Give files or folders, and in `env` the names of environment variables:
+
+    >>> with reads("solver.sh", env="SOLVER_LEVEL"):  # doctest: +SKIP
+    ...     subprocess.run(["sh", "solver.sh"])
+    """
+
+    def __init__(self, *paths: str | os.PathLike[str], env: str | Iterable[str] = ()) -> None:
+        self._paths = [os.fspath(path) for path in paths]
+        self._variables = [env] if isinstance(env, str) else list(env)
+        for path in self._paths:
+            if not os.path.exists(path):
+                raise UsageError(
+                    f"reads() was given {path!r}, which does not exist. Give the path of a file or "
+                    "a folder, or name an environment variable with env=."
+                )
+
+    def __enter__(self) -> None:
+        self._watches = []
+        for watch in hooks.watching():
+            self._watches.append(watch)
+            watch.declarations += 1
+            for path in self._paths:
+                watch.note_path("declared", path)
+            for name in self._variables:
+                watch.note_variable(name)
+
+    def __exit__(self, *exception: object) -> None:
+        for watch in self._watches:
+            watch.declarations -= 1
+
+
 def _is_input(path: str) -> bool:
     if path.startswith(_SYSTEM_FOLDERS) or "__pycache__" in path:
         return False
     return library_of_file(path) is None
 
 
-def _watching() -> Iterator[Inputs]:
-    """Yield the watches that cover this thread, and ignore what is read in the meantime."""
-    if not getattr(_busy, "recording", False):
-        _busy.recording = True
-        try:
-            yield from [watch for watch in _watches if watch.covers(threading.current_thread())]
-        finally:
-            _busy.recording = False
-
-
-def _report_path(frame: FrameType, kind: str, path: object) -> None:
-    if isinstance(path, str | bytes | os.PathLike) and "\0" not in (name := os.fsdecode(path)):
-        for watch in _watching():
-            if kind in ("written", "extended"):
-                # `tempfile` opens the folder for writing, and `makedirs` makes it again.
-                watch.note_output(name, is_new=kind == "written" and not os.path.isdir(name))
-            elif kind == "module":
-                watch.note_path("file", name)
-            elif readers.serves_project(frame, watch.outside):
-                watch.note_path(kind, name)
-
-
-def _report_variable(frame: FrameType, name: str) -> None:
-    if not readers.is_own_setting(frame, name):
-        for watch in _watching():
-            if readers.serves_project(frame, watch.outside):
-                watch.note_variable(name)
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if _watches and event in _EVENTS and (frame := sys._getframe().f_back):
-        _report_path(frame, *_EVENTS[event](*arguments))
-
-
-def _opened_for(flags: int) -> str:
-    if flags & (os.O_TRUNC | os.O_EXCL):
-        return "written"
-    return "extended" if flags & (os.O_WRONLY | os.O_APPEND) else "file"
-
-
-def _module_file(code: Any) -> str | None:
-    is_module = getattr(code, "co_name", None) == "<module>" and os.path.isabs(code.co_filename)
-    return code.co_filename if is_module else None
-
-
-# From the arguments of an audit event to what it does with which path.
-_EVENTS: dict[str, Callable[..., tuple[str, object]]] = {
-    "open": lambda path, _, flags: (_opened_for(flags), path),
-    "exec": lambda code: ("module", _module_file(code)),
-    "os.listdir": lambda path: ("listing", path or "."),
-    "os.scandir": lambda path: ("listing", path or "."),
-    "os.mkdir": lambda path, *_: ("written", path),
-    "os.rename": lambda _, target, *__: ("written", target),
-    "pickle.find_class": lambda name, _: ("file", getattr(sys.modules.get(name), "__file__", None)),
-    "sqlite3.connect": lambda path: ("file", None if path == ":memory:" else path),
-}
-
-# Python raises no audit event for these two, so they are replaced while a watch is on.
-_Environment: Any = type(os.environ)
-_stat = os.stat
-
-
-class _WatchedEnvironment(_Environment):
-    def __getitem__(self, name: str) -> str:
-        if isinstance(name, str):
-            _report_variable(sys._getframe(1), name)
-        return super().__getitem__(name)
-
-    def __iter__(self) -> Iterator[str]:
-        _report_variable(sys._getframe(1), ALL_VARIABLES)
-        return super().__iter__()
-
-
-@wraps(_stat)
-def _watched_stat(path: Any, **options: Any) -> os.stat_result:
-    frame = sys._getframe(1)
-    if readers.is_project_asking(frame):
-        _report_path(frame, "exists", path)
-    return _stat(path, **options)
+# joblib's worker processes outlive a fit. So each batch of calls that is pickled for one watches
+# itself there, and its inputs come back with its results.
 
 
 @cache
-def _prepare() -> None:
-    sys.addaudithook(_audit)  # a hook cannot be removed
-    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if _stat in functions:  # `shutil` asks these what `os.stat` can do
-            functions.add(_watched_stat)
+def _spy_on_batches(reduce: Any) -> Any:
+    def spy(batch: object) -> tuple[Any, ...]:
+        keys = [watch.key for watch in hooks.watches]
+        return partial, (_run_watched, keys, root(), *reduce(batch))
+
+    return spy
 
 
-def _start() -> None:
-    _prepare()
-    if type(os.environ) is _Environment:
-        os.environ.__class__ = _WatchedEnvironment
-    if os.stat is _stat:
-        os.stat = _watched_stat
+def _run_watched(keys: list[str], folder: str, build: Callable[..., Any], parts: Any) -> list[Any]:
+    set_root(folder)
+    with Inputs(keys, in_worker=True) as inputs:
+        results = _Results(build(*parts)())
+    results.inputs = inputs.found()
+    return results
 
 
-def _stop() -> None:
-    if type(os.environ) is _WatchedEnvironment:
-        os.environ.__class__ = _Environment
-    if os.stat is _watched_stat:
-        os.stat = _stat
+class _Results(list[Any]):
+    inputs: dict[str, str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive, (list(self), self.inputs)
+
+
+def _receive(results: list[Any], inputs: dict[str, str]) -> list[Any]:
+    for watch in list(hooks.watches):
+        watch.note_from_worker(inputs)
+    return results
