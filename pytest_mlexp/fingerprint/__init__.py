@@ -17,7 +17,6 @@ from pytest_mlexp.fingerprint.inputs import (
 )
 from pytest_mlexp.fingerprint.paths import set_root
 from pytest_mlexp.fingerprint.rows import named_files
-from pytest_mlexp.fingerprint.secrecy import redact, scrub
 from pytest_mlexp.fingerprint.watch import Inputs, watch_inputs
 
 __all__ = [
@@ -34,8 +33,6 @@ __all__ = [
     "inputs_hold",
     "kept_to_call",
     "named_files",
-    "redact",
-    "scrub",
     "set_root",
     "unseen_causes",
     "watch_inputs",

@@ -52,7 +52,7 @@ def steps_of(code: CodeType) -> list[Step]:
             step.operation = "LOAD_CLOSURE"  # as it is called before Python 3.13
         step.next = None if step.operation in _EXITS else following
         is_note = following.operation == "STORE_NAME" and following.argument in _CLASS_NOTES
-        if is_note and step.operation == "LOAD_CONST":
+        if is_note and step.operation in ("LOAD_CONST", "LOAD_SMALL_INT"):
             step.operation = following.operation = "NOP"
     for each in instructions:
         if each.opcode in _BRANCHES:

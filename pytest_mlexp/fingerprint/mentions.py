@@ -32,7 +32,9 @@ class Mentioned:
         (self._declared if found >= _DECLARATION else self._undeclared).update(found)
 
     def hold(self, value: object) -> None:
-        self._held |= _mentions_of(value)
+        # A library's estimator is given its files through parameters and X, which are in the key.
+        if not (isinstance(value, type) and hasattr(value, "get_params")):
+            self._held |= _mentions_of(value)
 
     def unseen_readers(self) -> set[str]:
         """Name what can read files unseen, unless the functions that use it declare its inputs."""

@@ -1,5 +1,8 @@
+import contextlib
+import functools
 import json
 import os
+import sqlite3
 import threading
 from pathlib import Path
 
@@ -62,6 +65,53 @@ def test_a_file_that_appears_is_a_change(checkout, look):
     assert inputs_hold(text)
     Path("data/new").touch()
     assert not inputs_hold(text)
+
+
+@pytest.mark.parametrize("name", ["exists", "isfile", "isdir"])
+def test_a_lookup_is_seen_where_it_does_not_call_stat(checkout, monkeypatch, name):
+    compiled = functools.partial(os.access, mode=os.F_OK)  # as on Windows, from Python 3.12
+    model = checkout(f"def fit(): os.path.{name}('new')")
+    monkeypatch.setattr(os.path, name, compiled)
+    text = watched(model.fit)
+
+    assert getattr(os.path, name) is compiled
+    assert inputs_hold(text)
+    Path("new").touch()
+    assert not inputs_hold(text)
+
+
+def test_rows_that_are_still_in_the_log_of_a_database_count(checkout):
+    model = checkout("import sqlite3\ndef fit(): sqlite3.connect('k' + 'db').close()")
+    with contextlib.closing(sqlite3.connect("kdb", isolation_level=None)) as writer:
+        writer.executescript("pragma journal_mode = wal; create table t (k)")
+        text = watched(model.fit)
+        assert inputs_hold(text)
+        writer.execute("insert into t values (1)")
+        assert not inputs_hold(text)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(("work", "reads"), [("Path('k').read_text()", True), ("1 + 1", False)])
+def test_a_library_s_fork_matters_only_if_the_project_reads_in_it(checkout, work, reads):
+    source = f"""
+        from joblib import Parallel, delayed
+        def work(): return {work}
+        def fit(): Parallel(2, backend="multiprocessing")(delayed(work)() for _ in "ab")
+        """
+    text = watched(checkout(source, {"k": "1"}).fit)
+    Path("k").write_text("2")
+    assert inputs_hold(text) != reads
+
+
+def test_a_spawned_process_is_unseen(checkout):
+    source = """
+        import multiprocessing
+        def fit():
+            child = multiprocessing.get_context("spawn").Process(target=int)
+            child.start()
+            child.join()
+        """
+    assert "unseen:starts a process" in names(watched(checkout(source).fit))
 
 
 def test_a_relative_path_depends_on_the_working_directory(checkout, monkeypatch):

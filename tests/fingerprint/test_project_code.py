@@ -210,6 +210,23 @@ def test_keys_survive_a_journey_to_another_process(checkout, monkeypatch):
     assert json.loads(output) == expected
 
 
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "@dataclasses.dataclass\nclass A:\n size: int = 1\n def f(self) -> int: return self.size",
+        "class A(typing.NamedTuple):\n size: int = 1",
+        "def A():\n class B:\n  size: int = 1\n return B",
+    ],
+)
+def test_annotated_classes_keep_their_key_when_moved_or_inspected(checkout, definition):
+    before = fingerprint(checkout(definition).A)
+    moved = checkout(f"# A remark.\n\n{definition}")
+    assert before.key is not None
+    assert fingerprint(moved.A) == before
+    moved.typing.get_type_hints(moved.A)
+    assert fingerprint(moved.A) == before
+
+
 def test_comments_docstrings_and_layout_are_not_in_the_key(checkout):
     terse = """
         class A:

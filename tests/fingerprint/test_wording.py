@@ -1,7 +1,8 @@
 import pytest
 from sklearn.base import BaseEstimator
 
-from pytest_mlexp.fingerprint import describe_changes, fingerprint, redact, scrub
+from pytest_mlexp.fingerprint import describe_changes, fingerprint
+from pytest_mlexp.secrecy import redact, scrub
 
 
 class Remote(BaseEstimator):

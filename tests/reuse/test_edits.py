@@ -104,7 +104,7 @@ def test_an_edited_metric_is_scored_again_from_the_stored_predictions(history):
     assert history.edited.fitted[name] == [False] * 2 * FOLDS
 
 
-def test_the_net_catches_the_hidden_change_and_was_needed_for_no_other(history):
+def test_the_spot_check_catches_the_hidden_change_and_was_needed_for_no_other(history):
     assert history.edited.truth["hidden"] != pytest.approx(history.first.truth["hidden"])
     assert history.edited.fitted["hidden"] == [True] * 2 * FOLDS
     assert f"stored results did not reproduce: {2 * FOLDS} folds" in history.edited.output
@@ -116,8 +116,8 @@ def test_a_moved_checkout_on_other_workers_refits_nothing_but_the_checks(history
     assert [name for name, fitted in history.moved.fitted.items() if any(fitted)] == []
     assert f"mlexp: {total} folds (0 fitted, {total} reused)" in history.moved.output
 
-    # One check for each dataset, where the algorithm or a scorer of the model is project code.
-    libraries_only = {"parameter", "library_upgrade", "frozen_state", "library_estimator"}
+    # One check for each dataset, where there is project code or a library that is not known.
+    libraries_only = {"parameter", "frozen_state", "library_estimator"}
     checked = SCENARIOS.keys() - libraries_only - DATA_EDITS.keys() - {"scorer_of_predictions"}
     assert f", {2 * len(checked)} checked by a refit" in history.moved.output
 
