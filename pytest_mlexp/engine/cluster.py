@@ -15,6 +15,7 @@ import cloudpickle
 
 from pytest_mlexp.engine import parcels
 from pytest_mlexp.engine.executors import Listener, delegate, fit_remote
+from pytest_mlexp.engine.failures import learn_secrets
 from pytest_mlexp.engine.job import Job
 from pytest_mlexp.engine.messages import Batch, Deliver, Link, Note, Outcome, Release
 from pytest_mlexp.errors import UsageError
@@ -174,6 +175,7 @@ def _fit(batch: Batch, first: Sequence[Any], *shared: Any) -> tuple[list[Outcome
         job = parcels.put_together(light, *shared)
         if _libraries(job) != libraries:
             return [], 0.0, False
+        learn_secrets(job.code)
         # What a fit imports comes from this worker's disk or memory, and may be another version.
         project = frozenset().union(*job.modules) - {"__main__"}
         hidden = {name: sys.modules.pop(name) for name in project if name in sys.modules}
