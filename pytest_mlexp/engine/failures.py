@@ -19,17 +19,20 @@ from pytest_mlexp.secrecy import conceal, scrub
 _CELL = "<cell>"
 # A shorter cell, such as "no" or 150, is in a message by chance, unless it is quoted.
 _SHORTEST_BARE = 5
-_EXTRA_DEPTH = 12  # a name would stop short of a job's nested steps
 _FRAMES = re.compile(r'(^(?:Traceback \(most .*|  File ".*(?:\n    .*)*)$)', re.MULTILINE)
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?!\w)")
 # NumPy rounds the numbers that it prints, so they equal no cell. Its rows have no commas.
 _PRINTED_ROW = re.compile(r"\[\s*+(?:(?:-?\d[\d.e+-]*+|nan|\.\.\.)(?:\s++|(?=\]))){2,}+\]")
 
 
-def learn_secrets(code: object) -> None:
+def learn_secrets(code: Any) -> None:
     """Meet the secrets in a job from another process, so that its messages lose them here too."""
+    if isinstance(code, list | tuple):
+        for part in code:
+            learn_secrets(part)
+        return
     with suppress(Exception):  # describing an object runs its own code
-        conceal(describe(code, depth=-_EXTRA_DEPTH))
+        conceal(describe(code.get_params(deep=True) if hasattr(code, "get_params") else code))
 
 
 def describe_failure(error: BaseException | None, table: Table | None) -> str:
