@@ -19,7 +19,8 @@ from pytest_mlexp.engine.messages import Task
 from pytest_mlexp.engine.seeds import fit_seed
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.randomness import seed_globals
-from pytest_mlexp.records import TIME_METRICS, Fold
+from pytest_mlexp.records import Fold
+from pytest_mlexp.traits import TIME_METRICS
 
 
 def metric_key(name: str) -> str:

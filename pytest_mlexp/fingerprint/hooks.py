@@ -100,7 +100,9 @@ def _executed(frame: FrameType, code: Any) -> None:
 
 
 def _unpickled(frame: FrameType, module: str, name: str) -> None:
-    _report_path(frame, "file", getattr(sys.modules.get(module), "__file__", None))
+    # A stored object brings code with it. What a fit's processes send each other does not.
+    if not str(frame.f_globals.get("__name__")).startswith("multiprocessing."):
+        _report_path(frame, "file", getattr(sys.modules.get(module), "__file__", None))
 
 
 def _opened_database(frame: FrameType, database: Any) -> None:

@@ -9,7 +9,7 @@ from functools import cache, partial
 from types import FrameType
 from typing import Any, Self
 
-from joblib.parallel import BatchedCalls
+from joblib.parallel import BatchedCalls  # type: ignore[import-untyped]
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import hooks, readers

@@ -27,7 +27,7 @@ from pytest_mlexp.store.history import PastClaim, RunRow
 from pytest_mlexp.store.location import connect
 from pytest_mlexp.store.recovery import recover, waiting_note
 from pytest_mlexp.store.rows import execute
-from pytest_mlexp.store.uses import read_predecessor, read_uses
+from pytest_mlexp.store.uses import read_predecessors, read_uses
 from pytest_mlexp.store.views import VIEWS
 from pytest_mlexp.store.writer import Writer
 
@@ -151,10 +151,19 @@ class Store:
         }
 
     def predecessor(self, experiment: ExperimentRecord) -> ExperimentRecord | None:
-        """Return the other experiment that an earlier run last used under the same names."""
+        """Return the most similar other experiment that earlier runs used under the same names.
+
+        The last one may come from another branch, with changes that this one did not make.
+        """
         before = self._writer.run_id if self._writer else _LAST_RUN_ID
         with self.database.looking_up() as connection:
-            return read_predecessor(connection, experiment, before) if self.database.ready else None
+            found = read_predecessors(connection, experiment, before) if self.database.ready else []
+
+        def distance(other: ExperimentRecord) -> int:
+            differing = experiment.ingredients.items() ^ other.ingredients.items()
+            return len({name for name, _ in differing}) + (other.seed != experiment.seed)
+
+        return min(found, key=distance, default=None)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

@@ -462,3 +462,24 @@ def test_the_reason_names_the_changes_since_the_closest_earlier_fit(load, runs):
         with runs() as lab:
             predicted(lab, load(source.format(*branch)))
     assert list(account(lab).reasons) == ["model.py (B) changed"]
+
+
+@pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
+@pytest.mark.parametrize(("value", "fitted"), [("VALUES", 0), ("np.loadtxt(place('txt'))", FOLDS)])
+def test_the_workers_of_a_data_loader(load, runs, no_spot_check, value, fitted):
+    pytest.importorskip("torch")
+    module = load(f"""
+        from torch.utils.data import DataLoader
+        def look_up(folds): return float({value}[folds[0]])
+        def scale(fold):
+            [found] = DataLoader(
+                [fold], collate_fn=look_up, num_workers=1, multiprocessing_context="fork"
+            )
+            return found
+        """)
+
+    def edit(values):
+        module.VALUES = values
+        save(values)
+
+    assert follow_edits(runs, module, edit).fitted == fitted
