@@ -25,6 +25,7 @@ from pytest_mlexp.errors import UsageError
 _ABSENT = object()
 _SIMPLE = (type(None), bool, int, float, str)
 _CONTAINERS = (list, dict, set)
+_CATBOOST_COLUMNS = ("cat_features", "text_features", "embedding_features")
 
 
 def private_copy(name: str, estimator: Any) -> Any:
@@ -56,8 +57,15 @@ def _clone(value: Any) -> Any:
     components = list(components_of(value))
     if not any(map(is_catboost, components)):
         return clone(value, safe=False)
-    # CatBoost's get_params copies lists, such as cat_features, which clone takes for a fault.
-    return copy.deepcopy(value, {id(each): each for each in components if is_frozen(each)})
+    # CatBoost's get_params copies lists, which clone takes for a fault.
+    copies = {id(each): each for each in components if is_frozen(each)}
+    value = copy.deepcopy(value, copies)
+    for model in filter(is_catboost, components_of(value)):
+        # A search or an ensemble will clone it again, and a tuple survives that.
+        given = model.get_params()
+        listed = [name for name in _CATBOOST_COLUMNS if isinstance(given.get(name), list)]
+        model.set_params(**{name: tuple(given[name]) for name in listed})
+    return value
 
 
 def _already_fitted(name: str, value: Any, fitted: Any, sign: str) -> UsageError:

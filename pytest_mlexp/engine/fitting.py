@@ -19,6 +19,7 @@ from pytest_mlexp.engine import clock, ensembles, metrics, predictions, seeds
 from pytest_mlexp.engine.answers import answering_once
 from pytest_mlexp.engine.arrays import ignores_names
 from pytest_mlexp.engine.chains import Chain
+from pytest_mlexp.engine.components import is_frozen
 from pytest_mlexp.engine.conditions import Condition
 from pytest_mlexp.engine.groups import given_groups
 from pytest_mlexp.engine.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
@@ -204,7 +205,9 @@ class FoldJob(Job):
                 if self.pause:
                     breakpoint()
                 started = clock.now()
-                model.fit(X, y, **weights, **groups)
+                # A frozen model's fit would only look for scikit-learn's signs of a fit.
+                if not is_frozen(model):
+                    model.fit(X, y, **weights, **groups)
                 seconds = clock.since(started)
         warned = [*stage.warnings, *drain(caught)]
         truth = {part: rows[part].without_features() for part in self._parts}

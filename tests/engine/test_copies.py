@@ -94,6 +94,13 @@ def test_a_class_of_ones_own_is_refused_only_once_it_is_fitted(lab, kind):
         lab.evaluate(kind().fit(X, Y), DATA, cv=SPLITS)
 
 
+@pytest.mark.parametrize("kind", [Constant, WithBase, Delegates])
+def test_a_class_of_ones_own_can_be_frozen(lab, kind):
+    model = kind().fit(X[:20], Y[:20])
+    expected = [np.mean(model.predict(X[test]) == Y[test]) for _, test in SPLITS]
+    assert values(lab.evaluate(FrozenEstimator(model), DATA, cv=SPLITS)) == expected
+
+
 @pytest.mark.parametrize(
     ("library", "kind", "options"),
     [
@@ -220,3 +227,7 @@ def test_catboost_keeps_its_lists_and_gets_a_seed_unless_it_has_one(lab, seed):
             first(model(**own).fit(frame.iloc[train], Y[train]), frame.iloc[test], None)
         )
     assert values(results) == pytest.approx(expected)
+
+    vote = VotingClassifier(model(**seed).steps[1:], voting="soft")  # which clones its members
+    voted = lab.evaluate(vote, data, cv=SPLITS, metrics={"first": first})
+    assert values(voted) == pytest.approx(expected)
