@@ -23,21 +23,6 @@ class Problem:
         self.table = table
         self.task = task
 
-    @classmethod
-    def of_labels(cls, y: NDArray[Any], positive: Any, classes: bool) -> Problem:
-        """Return as much of a problem as scoring needs."""
-        table = Table(
-            key="",
-            origin="",
-            X=None,
-            y=y,
-            groups=None,
-            sample_weight=None,
-            positive=positive,
-            task=None,
-        )
-        return cls(table, "classification" if classes else "regression")
-
     @cached_property
     def y(self) -> NDArray[Any]:
         y = self.table.y
