@@ -124,11 +124,18 @@ def _sign_of_fit(estimator: Any) -> str | None:
     ]
     if not suspects or not getattr(tags_of(estimator), "requires_fit", True):
         return None
-    new = _renewed(estimator)
+    new, other = _renewed(estimator), _renewed(estimator)
     if new is None:
-        changed = [name for name in suspects if name in learned]
+        constructor = getattr(type(estimator).__init__, "__code__", None)
+        changed = sorted(learned.intersection(suspects) - set(getattr(constructor, "co_names", ())))
     else:
-        changed = [name for name in suspects if _differs(state[name], getattr(new, name, _ABSENT))]
+        changed = [
+            name
+            for name in suspects
+            if _differs(state[name], new, name)
+            # Such as a time stamp, which no two new ones agree on.
+            and not (hasattr(other, name) and _differs(getattr(other, name), new, name))
+        ]
     return f"it has {changed[0]!r}, which a new one lacks" if changed else None
 
 
@@ -136,7 +143,8 @@ def _is_filled(item: Any) -> bool:
     return isinstance(item, _CONTAINERS) and len(item) > 0
 
 
-def _differs(now: Any, at_first: Any) -> bool:
+def _differs(now: Any, new: Any, name: str) -> bool:
+    at_first = getattr(new, name, _ABSENT)
     if at_first is _ABSENT:
         return True
     if isinstance(at_first, _CONTAINERS):

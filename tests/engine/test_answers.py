@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -54,7 +55,7 @@ def test_the_costly_part_runs_once_a_fold(lab, monkeypatch, model, costly, class
 
     monkeypatch.setattr(type(model), costly, counted)
     monkeypatch.setattr(SVC, "_dense_predict", None)
-    results = lab.evaluate(model, Dataset(X, y, name="grid"), cv=[(train, test)])
+    results = lab.evaluate(clone(model), Dataset(X, y, name="grid"), cv=[(train, test)])
 
     np.testing.assert_array_equal(results.predictions().prediction, expected)
     assert calls.count(len(test)) == 1

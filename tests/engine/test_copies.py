@@ -1,5 +1,7 @@
 """An estimator that is fitted already is refused, wherever it is and whoever wrote it."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +66,20 @@ class Collects(Constant):
         return self
 
 
+class Stamped(Constant):
+    def __init__(self):
+        self.fallback, self.id_ = 0, uuid.uuid4().hex
+
+
+class Renames(Constant):
+    def __init__(self, default=0):
+        self.fallback, self.history_ = default, []
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+
 class WithBase(ClassifierMixin, BaseEstimator, Constant):
     pass
 
@@ -86,7 +102,7 @@ class Pretrained(Delegates):
 
 
 @pytest.mark.parametrize(
-    "kind", [Constant, StartsAtZero, Collects, WithBase, Delegates, Pretrained]
+    "kind", [Constant, StartsAtZero, Collects, Stamped, Renames, WithBase, Delegates, Pretrained]
 )
 def test_a_class_of_ones_own_is_refused_only_once_it_is_fitted(lab, kind):
     assert len(values(lab.evaluate(kind(), DATA, cv=SPLITS))) == 3

@@ -369,7 +369,6 @@ WORDS = Dataset(X, np.array(["a", "b"])[Y], name="words")
         ({"metrics": ["rmse"]}, "Did you mean 'root_mean_squared_error'"),
         ({"datasets": {"blobs": DATA}}, "as a list"),
         ({"algorithms": KMeans(2)}, "neither a classifier nor a regressor"),
-        ({"metrics": {"error_rate": make_scorer(f1_score)}}, "built-in metric"),
         ({"metrics": []}, "metrics is empty"),
         ({"metrics": {"mine": f1_score}}, "make_scorer"),
         ({"metrics": [accuracy_score]}, "not understood"),

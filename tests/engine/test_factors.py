@@ -238,7 +238,7 @@ def test_bad_levels_are_refused_at_once(kind, levels):
     ("kind", "level", "options", "message"),
     [
         (TrainSize, 1001, {}, "only 1000"),
-        (LabelNoise, 0.1, {"y": ARRAY[:, 0]}, "class labels"),
+        (LabelNoise, 0.1, {"y": ARRAY[:, 0] + ARRAY[:, 1]}, "class labels"),
         (FeatureNoise, 1, {"X": FRAME[["word"]]}, "numeric feature"),
         (MissingValues, 0.1, {"X": sparse.csr_array(ARRAY)}, "dense"),
         (Shift, 1, {"X": TEXTS}, "table of rows and columns"),

@@ -30,14 +30,14 @@ SPLITS = list(KFold(2).split(X))
 @pytest.fixture
 def fitted(monkeypatch):
     """The class of each step that the engine fits."""
-    names, prepare = [], fitting.prepare_fit
+    names, prepare = [], fitting.given_groups
 
     def spy(model, *arguments, **options):
         names.append(type(model).__name__)
         return prepare(model, *arguments, **options)
 
-    monkeypatch.setattr(fitting, "prepare_fit", spy)
-    monkeypatch.setattr(stages, "prepare_fit", spy)
+    monkeypatch.setattr(fitting, "given_groups", spy)
+    monkeypatch.setattr(stages, "given_groups", spy)
     return names
 
 

@@ -101,6 +101,7 @@ def test_a_fault_is_the_failure_of_the_fold_that_met_it(lab, act, timeout, cause
 @pytest.mark.parametrize("options", ["workers=2", "timeout=20"])
 def test_a_fork_can_use_threads_after_its_parent_has(tmp_path, options):
     script = f"""
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
@@ -109,7 +110,7 @@ from pytest_mlexp import Dataset, Lab
 large = Dataset.from_function(make_classification, n_samples=20_000, n_features=40)
 model = HistGradientBoostingClassifier(max_iter=3)
 with threadpool_limits(2):
-    model.fit(large.X, large.y)
+    clone(model).fit(large.X, large.y)
 assert Lab(threads=2, {options}).evaluate(model, large, cv=2).mean() > 0.5
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=120)
