@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
 from pytest_mlexp.data.columns import spread
+from pytest_mlexp.data.table import Table
 
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d(\1\d\d|$)")
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1\d{4}\b")
@@ -56,10 +57,13 @@ def _unevenness(target: NDArray[Any]) -> float:
     return float(np.mean(target[1:] != target[:-1]))
 
 
-def find_dates(X: Any) -> list[Dates]:
-    """Return the dates of a pandas index or, if it has none, of each column."""
+def find_dates(table: Table) -> list[Dates]:
+    """Return the dates of the rows' pandas index or, if it has none, of each column."""
+    X = table.X
     if not isinstance(X, pd.DataFrame | pd.Series):
-        return []
+        if table.form is None:
+            return []
+        X = pd.DataFrame(index=table.form.index)
     levels = (X.index.get_level_values(level) for level in range(X.index.nlevels))
     found = [Dates("the index", values, True) for level in levels for values in _readings(level)]
     return found or list(_date_columns(pd.DataFrame(X)))

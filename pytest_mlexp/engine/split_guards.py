@@ -21,7 +21,7 @@ class SplitGuard:
     def __init__(self, problem: Problem, allow: frozenset[Leak]) -> None:
         self._problem = problem
         self._allow = allow
-        self._dates = find_dates(problem.table.X)
+        self._dates = find_dates(problem.table)
         self._count = 0
         self.ordered = True  # whether each test part comes after its training part in the table
         self.cuts_groups = False

@@ -210,6 +210,11 @@ def test_dated_rows_are_split_in_order_of_time(X):
         assert split(Dataset(X, WALK, name="d"), cv)
 
 
+def test_the_index_of_y_dates_the_rows_of_an_array():
+    with pytest.raises(UsageError, match="dated by the index"):
+        split(Dataset(NOISE.to_numpy(), pd.Series(WALK, index=DAYS), name="d"))
+
+
 def test_dates_that_do_not_order_the_rows_are_features():
     X = NOISE.assign(born=DAYS[ORDER], exported=DAYS[0])
     assert split(Dataset(X, WALK, name="d"))
