@@ -40,19 +40,21 @@ def find_copies(X: Any, y: NDArray[Any]) -> NDArray[np.intp] | None:
         # Word by word, since texts from a small vocabulary repeat by chance.
         X = pd.Series(list(X), dtype=object).str.split(" ", n=_MAX_WORDS, expand=True)
     parts = _hash_parts(X, y)
-    rows = sum(parts[1:], parts[0])
-    if not _count_repeats(rows):
-        return None
-    codes = encode(rows)
+    codes = encode(_hash_rows(parts))
     common = (np.bincount(codes) > _COMMON_SHARE * len(y))[codes]
-    distinct = np.flatnonzero(~pd.Index(codes).duplicated() & ~common)
+    distinct = np.flatnonzero(is_original(codes) & ~common)
     n_rows = len(y) - int(common.sum())
     if n_rows == len(distinct) or len(distinct) < 2:
         return None
     stacked = _looks_stacked(np.bincount(codes)[codes[distinct]])
     if not stacked and not _exceed_chance([part[distinct] for part in parts], n_rows):
         return None
-    return encode(np.where(common, -1 - np.arange(len(y)), codes))
+    return encode(np.where(common, -1 - np.arange(len(y)), codes)) if common.any() else codes
+
+
+def is_original(codes: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Mark the first row that has each code. Codes are numbered in order of appearance."""
+    return np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
 
 
 def _ruled_out_quickly(X: Any, y: NDArray[Any]) -> bool:
@@ -110,14 +112,22 @@ def _hash_parts(X: Any, y: NDArray[Any]) -> list[Hashes]:
         width = min(X.shape[1], _MAX_PARTS)
         by_column = X.tocsc()
         features = [hash_sparse_rows(by_column[:, i::width].tocsr()) for i in range(width)]
+        # Each part numbers its columns from 0, so equal hashes would mean different cells.
+        features = [part * np.uint64(2 * i + 1) for i, part in enumerate(features)]
     else:
         columns = split_columns(X) if is_tabular(X) else [X]
         features = [np.zeros(len(y), np.uint64) for _ in columns[:_MAX_PARTS]]
         for position, column in enumerate(columns):
             features[position % _MAX_PARTS] += _hash_cells(column, position)
     targets = [_hash_cells(target, -1 - i) for i, target in enumerate(y.reshape(len(y), -1).T)]
-    salts = hash_array(np.arange(1, len(features) + 1)) | np.uint64(1)
-    return [part * salt for part, salt in zip(features, salts, strict=True)] + targets
+    return features + targets
+
+
+def _hash_rows(parts: list[Hashes]) -> Hashes:
+    rows = np.zeros_like(parts[0])
+    for part in parts:
+        rows += part
+    return rows
 
 
 def _hash_cells(values: Any, position: int) -> Hashes:
@@ -161,8 +171,9 @@ def _expected_copies(parts: list[Hashes], n_rows: int) -> float:
     so the other goes by the pairs of rows that differ in one column alone.
     """
     pairs = _pairs_of(len(parts[0]))
-    rows = sum(parts[1:], parts[0])
-    agreement = np.array([_agreement(part) for part in parts])
+    rows = _hash_rows(parts)
+    some = spread(len(rows), _MANY_ROWS)
+    agreement = np.array([_agreement(part[some]) for part in parts])
     near_misses = np.array([_count_pairs(rows - part) for part in parts])
     odds = agreement / np.maximum(1 - agreement, agreement)
     chance = max(agreement.prod(), (near_misses * odds).max() / pairs)
@@ -181,7 +192,9 @@ def _count_repeats(values: NDArray[Any]) -> int:
 
 def _count_pairs(values: Hashes) -> float:
     """Count the pairs of equal values."""
-    return float(np.sum(_pairs_of(np.unique(values, return_counts=True)[1])))
+    ordered = np.sort(values)
+    later = ordered[1:][ordered[1:] == ordered[:-1]]  # all but the first of each value
+    return float(np.sum(_pairs_of(np.unique(later, return_counts=True)[1] + 1)))
 
 
 def _pairs_of(count: Any) -> Any:

@@ -14,7 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 from sklearn import model_selection
 
-from pytest_mlexp.data.copies import find_copies
+from pytest_mlexp.data.copies import find_copies, is_original
 from pytest_mlexp.data.leaks import Leak
 from pytest_mlexp.engine.problem import Problem
 from pytest_mlexp.engine.seeds import is_unseeded
@@ -100,7 +100,7 @@ def _pairs_with_copies(cv: Any, problem: Problem, seed: int, copies: Indices) ->
 
     Copies share their class, so this stratifies, and far faster than StratifiedGroupKFold.
     """
-    originals = np.unique(copies, return_index=True)[1]
+    originals = np.flatnonzero(is_original(copies))
     codes = None if problem.codes is None else problem.codes[originals]
     for _, test in _default_pairs(cv, codes, None, len(originals), seed):
         in_training = _outside(test, len(originals))[copies]
