@@ -455,6 +455,7 @@ def _call(scorer: Scorer, *arguments: Any, **options: Any) -> float:
     """Call a metric's function. Where scikit-learn would put 0 for 0/0, the score is NaN."""
     assert scorer.function is not None
     with warnings.catch_warnings(action="error", category=UndefinedMetricWarning):
+        warnings.filterwarnings("ignore", "'k' .* greater than")  # it is 1, and well defined
         try:
             return scorer.sign * float(scorer.function(*arguments, **options))
         except UndefinedMetricWarning:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from pytest_mlexp.engine.needs import Need
 from pytest_mlexp.engine.plan import Data, Experiment
 from pytest_mlexp.engine.rescoring import decoded
 from pytest_mlexp.errors import FoldError, UsageError
+from pytest_mlexp.fingerprint import input_ingredients
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import Basis, Fold, MetricRecord, Part, Use
 from pytest_mlexp.results.rows import PredictionScorer, fold_predictions, join
@@ -247,7 +247,7 @@ class LiveSource:
 
     def inputs(self, series: Series) -> Mapping[str, str]:
         texts = sorted(filter(None, self._inputs[series]))
-        return {name: value for text in texts for name, value in json.loads(text).items()}
+        return {name: value for text in texts for name, value in input_ingredients(text).items()}
 
     def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
         experiments = self._engine.planner.reseeded(

@@ -168,6 +168,9 @@ class Results:
     def pooled(self, metric: str | None = None) -> list[bool]:
         """Say for each of `series` whether its folds' predictions were pooled to score them."""
         self.values(metric)
+        return self._pooled(metric)
+
+    def _pooled(self, metric: str | None) -> list[bool]:
         record = self.metric(metric)
         return [basis_of(one, record).pooled for one in self._working]
 
@@ -180,7 +183,7 @@ class Results:
             metrics = self._all[0].source.metrics
         names = [metrics] if isinstance(metrics, str) else metrics
         parts = [
-            frames.score_frame(self._working, name, self.values(name), self.pooled(name))
+            frames.score_frame(self._working, name, self.values(name), self._pooled(name))
             for name in names
         ]
         return pd.concat(parts, ignore_index=True)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Split
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.results.series import Series
+from pytest_mlexp.results.series import Series, WithoutRows
 
 
-class Planted:
+class Planted(WithoutRows):
     """A source of scores. Add series to it, and then take its `results`."""
 
     metrics = ("score",)
@@ -59,6 +60,9 @@ class Planted:
     @property
     def results(self):
         return Results(list(self.added))
+
+    def lacking(self, what):
+        return UsageError(f"These scores have no {what}.")
 
     def metric(self, name):
         return MetricRecord(key=name, name=name, greater_is_better=self.greater_is_better)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.ensemble import VotingClassifier
 from sklearn.model_selection import ShuffleSplit
@@ -73,7 +74,9 @@ def test_the_variance_is_half_the_disagreement_between_two_fits(lab):
     splits = list(ShuffleSplit(6, train_size=0.3, random_state=0).split(X))
     model, votes = KNeighborsClassifier(1), {}
     for train, test in splits:
-        for row, label in zip(test, model.fit(X[train], Y[train]).predict(X[test]), strict=True):
+        for row, label in zip(
+            test, clone(model).fit(X[train], Y[train]).predict(X[test]), strict=True
+        ):
             votes.setdefault(row, []).append(label)
     votes = {row: labels for row, labels in votes.items() if len(labels) > 1}
     differ = [np.mean([a != b for a, b in combinations(v, 2)]) for v in votes.values()]
@@ -101,7 +104,9 @@ def test_margins_equal_a_count_of_the_members_votes(lab, part):
     vote = VotingClassifier(list(members.items()))
     train, test = np.arange(0, len(Y), 2), np.arange(1, len(Y), 2)
     rows = train if part == "train" else test
-    ballots = np.array([m.fit(X[train], Y[train]).predict(X[rows]) for m in members.values()]).T
+    ballots = np.array(
+        [clone(m).fit(X[train], Y[train]).predict(X[rows]) for m in members.values()]
+    ).T
     expected = [
         np.mean(cast == true) - max(np.mean(cast == c) for c in range(3) if c != true)
         for cast, true in zip(ballots, Y[rows], strict=True)

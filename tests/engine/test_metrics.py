@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 from sklearn.datasets import make_classification, make_regression
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_validate
 
@@ -59,8 +60,12 @@ def test_each_formula_equals_scikit_learn_whatever_folds_come_along(
     for fold, score in enumerate(together):
         own = weights and [weights[fold]]
         alone = formula(formulas.Stack([y[fold]], [predicted[fold]], own, classes))
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(record=True, action="always") as caught:
             expected = reference(name, y[fold], predicted[fold], own and own[0], classes)
+        if np.isnan(score):  # scikit-learn puts a number for 0/0, and for most metrics warns
+            warned = any(each.category is UndefinedMetricWarning for each in caught)
+            assert warned or np.isnan(expected) or len(set(y[fold])) == 1
+            expected = np.nan
         assert score == pytest.approx(
             expected, abs=1e-7 if "matthews" in name else 1e-12, nan_ok=True
         )
@@ -88,7 +93,8 @@ def test_every_scorer_name_is_scored_from_predictions_as_scikit_learn_would(lab,
             try:
                 [got] = results.values(name)
             except UsageError:
-                assert not classes, name  # clustering scores run on any numbers, and mean nothing
+                # Clustering scores run on any numbers, and a percentage error on a class 0.
+                assert not classes or "percentage" in name, name
                 continue
             assert got == pytest.approx(expected[f"test_{name}"], rel=1e-12), name
             if name.startswith("neg_"):

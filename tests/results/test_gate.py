@@ -159,7 +159,7 @@ def test_an_update_salvages_what_a_conflict_left_undisputed(record):
 
 
 def test_a_newer_format_is_neither_read_nor_overwritten(record, gate):
-    newer = record(model()).replace(b'format":1', b'format":2')
+    newer = record(model()).replace(b'format":2', b'format":3')
     for use in (gate, record, lambda _, content: baseline.updated(content, [])):
         with pytest.raises(UsageError, match="Upgrade pytest-mlexp"):
             use(model(), newer)

@@ -81,10 +81,10 @@ def test_an_undefined_score_never_yields_a_verdict(table, across, undefined, pos
     a, b = arms(table)
     for claim in (
         lambda: a.beats(b, across=across),
-        lambda: a.no_worse_than(b, 1, across=across),
-        lambda: a.equivalent_to(b, 1, across=across),
-        lambda: (a - b).at_least(-1, across=across),
-        lambda: (a - b).at_most(1, across=across),
+        lambda: a.no_worse_than(b, 0.5, across=across),
+        lambda: a.equivalent_to(b, 0.5, across=across),
+        lambda: (a - b).at_least(-0.5, across=across),
+        lambda: (a - b).at_most(0.5, across=across),
         (a - b).mean,
     ):
         with pytest.raises(UsageError, match="undefined"):

@@ -95,7 +95,7 @@ def test_a_grouped_holdout_counts_groups_and_not_rows(lab, holdout):
 
 
 def test_one_split_cannot_judge_a_time(holdout):
-    with pytest.raises(UsageError, match="one split"):
+    with pytest.raises(UsageError, match="One split"):
         holdout["bayes"].at_most(1, metric="fit_time")
 
 

@@ -15,7 +15,7 @@ from pytest_mlexp.records import (
     Use,
 )
 
-ACCURACY = MetricRecord(key="accuracy-key", name="accuracy")
+ACCURACY = MetricRecord(key="accuracy-key", name="accuracy", identity="accuracy")
 
 
 def run(key="first", **changes):

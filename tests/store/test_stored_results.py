@@ -19,7 +19,7 @@ def store(path):
 
 def test_results_come_from_the_newest_run_with_scores(store):
     record(store, [use([0, 0])])
-    train = MetricRecord(key="train", name="accuracy", part="train")
+    train = MetricRecord(key="train", name="accuracy", identity="accuracy", part="train")
     trained = use([1, 1], metric=train, experiment=experiment(factors={"label_noise": 0.2}))
     record(store, [*samples.one_of_each(), trained], "b")
     record(store, [], "c")
@@ -87,7 +87,7 @@ def test_what_the_database_lacks_is_a_clear_error(store):
 
     for ask, message in [
         (load_results(store).mean, "different scores"),
-        (results.predictions, "true labels"),
+        (results.predictions, "does not hold the datasets"),
         (lambda: results.mean("f1"), "did not use the metric 'f1'"),
         (lambda: results.mean("fit_time"), "0 of 2 folds"),
         (lambda: results.at_most(1, metric="fit_time"), "times measured now"),

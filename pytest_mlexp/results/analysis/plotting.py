@@ -182,7 +182,7 @@ def _scatter(
     identity: str | None,
 ) -> Figure:
     labels, a, b = zip(*points, strict=True)
-    if identity == "accuracy":
+    if identity in ("accuracy", "table:accuracy"):
         metric, greater, a, b = "error rate", False, *(tuple(1 - x for x in v) for v in (a, b))
     return plots.scatter(labels, a, b, arms=arms, metric=metric, greater_is_better=greater)
 
