@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from pytest_mlexp.data.table import Table
+from pytest_mlexp.engine.failures import learn_secrets
 from pytest_mlexp.engine.fitting import FoldJob
 from pytest_mlexp.engine.job import Job
 from pytest_mlexp.engine.messages import Call, Link
@@ -82,6 +83,7 @@ class Parcels:
             code, key = self.open(names[1])
             job = put_together(self._fetch(names[0]), code, *map(self.open, names[2:]))
             if names[1] not in self._same:
+                learn_secrets(job.code)
                 self._same[names[1]] = key is not None and fingerprint(job.code).key == key
             self._opened[names[0]] = job if self._same[names[1]] else None
         return self.open(names[0])
