@@ -26,7 +26,7 @@ def test_the_smaller_of_two_perfect_fits_predicts_better(mlexp):
         trees, DATASET, cv=10, metrics=metrics, factors=[TrainSize([300])], score_train=True
     )
 
-    assert results.train.mean() == 1
+    assert (results.train.table() == 1).all(axis=None)
     assert results["greedy"].beats(results["random"], metric="leaves")
     assert results["greedy"].beats(results["random"], metric="accuracy")
 

@@ -27,7 +27,8 @@ def test_a_vote_beats_each_of_its_members(mlexp):
 
 def test_a_vote_errs_as_often_as_three_of_five_independent_members(mlexp):
     results = mlexp.evaluate(ALGORITHMS, DATASET, cv=10, metrics=["error_rate"])
-    majority_wrong = binom.sf(2, 5, results[list(MEMBERS)].mean())
+    member_error = results[list(MEMBERS)].table().mean(axis=None)
+    majority_wrong = binom.sf(2, 5, member_error)
 
     # A member errs on 19% of the rows and the majority on 5%. The margin is a fifth of that gap.
     assert results["vote"].equivalent_to(majority_wrong, margin=0.028)

@@ -187,22 +187,6 @@ def _named(first: ExperimentRecord, algorithm: str, dataset: str, factors: str) 
     return replace(first, algorithm=algorithm, dataset=dataset, factors=json.loads(factors))
 
 
-def read_predecessor(
-    connection: Connection, experiment: ExperimentRecord, before: int
-) -> ExperimentRecord | None:
-    rows = execute(
-        connection,
-        "SELECT k.key, s.algorithm, s.dataset, s.factors "
-        "FROM mlexp_series s CROSS JOIN mlexp_key k "
-        "WHERE k.id = s.experiment_id AND s.label = ? AND s.run_id < ? AND k.key <> ? "
-        "ORDER BY s.run_id DESC, s.id DESC LIMIT 1",
-        (_label(experiment), before, experiment.key),
-    )
-    for key, *names in rows:
-        return _named(read_experiments(connection, [key])[key], *names)
-    return None
-
-
 def read_predecessors(
     connection: Connection, experiment: ExperimentRecord, before: int
 ) -> list[ExperimentRecord]:

@@ -1,7 +1,6 @@
 """The analyses that read predictions."""
 
 from itertools import combinations
-
 from types import SimpleNamespace
 
 import numpy as np

@@ -18,7 +18,7 @@ from pytest_mlexp.traits import Form
 
 _ADVICE = {
     Form.COUNTS: "It is 0/0 there, as precision is for a class that is never predicted. Use "
-    "another metric, such as f1, or say what 0/0 is to count as: make_scorer(..., zero_division=0).",
+    "another metric, such as f1, or say what 0/0 counts as: make_scorer(..., zero_division=0).",
 }
 
 
