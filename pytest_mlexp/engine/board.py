@@ -128,7 +128,7 @@ class Board:
                 self._deliver(None if relayed else peer, self._leases.get(batch), outcomes)
             case messages.Release(batch, seconds, declined):
                 self._release(batch, seconds, declined)
-            case messages.Drop(experiment):
+            case messages.Drop(experiment) if experiment in peer.by_experiment:
                 work = peer.by_experiment[experiment]
                 for key in [key for key in work.wanted if key[0] == experiment]:
                     self._satisfy(work, key)

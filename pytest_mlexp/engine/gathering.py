@@ -193,7 +193,8 @@ class Gathering:
 
     def _holds(self, key: str, inputs: str) -> bool:
         call = self._trusts[key].call if unseen_causes(inputs) else ""
-        return self._inputs_hold(inputs, call)
+        # Whoever fits on a cluster means the programs and servers that the cluster has.
+        return self._inputs_hold(inputs, call, anywhere=bool(self._settings.dask))
 
     def _is_as_before(self, key: str) -> bool:
         return all(self._holds(key, inputs) for inputs in self._earlier.get(key, ()))
@@ -308,6 +309,8 @@ class Gathering:
         is_local, is_ours = fold.predictions is not None, outcome.call == trust.call
         if not is_local and not self._holds(key, fold.inputs):
             self._exclusive.add(key)
+            if is_ours:  # whatever else the helpers fit would be of no use either
+                self._link.send(messages.Drop(key))
             return
         if outcome.differs:
             self._differs(key)

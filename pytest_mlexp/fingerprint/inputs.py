@@ -20,10 +20,17 @@ def as_text(inputs: Mapping[str, str]) -> str:
     return json.dumps(inputs, sort_keys=True, separators=(",", ":")) if inputs else ""
 
 
-def inputs_hold(text: str, call: str = "") -> bool:
-    """Say whether the inputs that `Inputs.text` recorded are the same now, for this call."""
-    recorded = json.loads(text or "{}")
-    return all(state_of(name, call) == state for name, state in recorded.items())
+def inputs_hold(text: str, call: str = "", *, anywhere: bool = False) -> bool:
+    """Say whether the inputs that `Inputs.text` recorded are the same now, for this call.
+
+    What is unseen must have met this environment and working directory, unless `anywhere`.
+    """
+    return all(
+        state.startswith(f"{call}:")
+        if anywhere and name.startswith(UNSEEN)
+        else state == state_of(name, call)
+        for name, state in json.loads(text or "{}").items()
+    )
 
 
 def unseen_causes(text: str) -> list[str]:
@@ -52,7 +59,7 @@ def current_inputs(text: str) -> dict[str, str]:
 def state_of(name: str, call: str = "") -> str:
     if name.startswith(UNSEEN):
         # Another worker may fit for the call, if what it starts would inherit the same.
-        return digest(call, _variable(ALL_VARIABLES), state_of("cwd:"))
+        return f"{call}:{digest(_variable(ALL_VARIABLES), state_of('cwd:'))}"
     kind, _, subject = name.partition(":")
     return _STATES[kind](subject)
 

@@ -99,15 +99,16 @@ MEETING = """
     import os, pathlib, time
     import pytest
     from sklearn.dummy import DummyClassifier
-    from pytest_mlexp import Dataset
+    from pytest_mlexp import Dataset, reads
 
     class Meeting(DummyClassifier):
         def fit(self, X, y):
-            os.system(f"echo {{os.getpid()}} >> {log}")
-            for _ in range(600):
-                if not os.system("test $(sort -u {log} | wc -l) -gt 1"):
-                    return super().fit(X, y)
-                time.sleep(0.1)
+            with reads():  # the log is no input
+                os.system(f"echo {{os.getpid()}} >> {log}")
+                for _ in range(600):
+                    if not os.system("test $(sort -u {log} | wc -l) -gt 1"):
+                        return super().fit(X, y)
+                    time.sleep(0.1)
             raise TimeoutError("no other process came")
 
     @pytest.mark.parametrize("attempt", range({tests}))
@@ -124,7 +125,8 @@ def test_workers_share_the_folds_and_fit_none_twice(project, tests):
 
     assert run.code == 0, run.output
     fits = Counter(log.read_text().split())
-    assert (len(fits), fits.total()) == (2, 10)
+    assert (len(fits), run.counts) == (2, (10, 0))
+    assert 10 <= fits.total() <= 10 + 2 * (tests - 1)  # each may spot-check the other's folds
 
 
 def test_slow_folds_are_shared_although_quick_ones_came_before(project):
