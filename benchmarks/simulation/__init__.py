@@ -1,0 +1,1 @@
+"""What the studies of error rates share: learners, populations, claims and their rates."""
