@@ -44,14 +44,13 @@ class Quantity(NamedTuple):
     def learners(self):
         return [self.a, self.b] if self.b else [self.a]
 
-    def claim(self, results, test=None):
-        """Make a claim for the sake of its interval, which does not depend on the bound."""
-        options = {"metric": self.metric, "test": test}
-        if self.b:
-            return results[self.a].beats(results[self.b], **options)
-        if self.metric == "squared error":
-            return results[self.a].at_most(1, **options)
-        return results[self.a].at_least(0.5, **options)
+    def claims(self, results, test):
+        """Return verdicts that it lies above and below some value. Their intervals are the same."""
+        a, options = results[self.a], {"metric": self.metric, "test": test}
+        above = a.beats(results[self.b], **options) if self.b else a.at_least(0.5, **options)
+        # Only for a loss do the marks depend on the side.
+        is_loss = self.metric == "squared error" and not self.b
+        return above, a.at_most(0.5, **options) if is_loss else above
 
 
 def learners_for(population):
@@ -112,15 +111,16 @@ class Study(NamedTuple):
 
 def judge(results, quantity, test):
     try:
-        verdict = quantity.claim(results, test)
+        above, below = quantity.claims(results, test)
     except UsageError as error:  # such as the precision of a learner that never says yes
         return {**quantity._asdict(), "refusal": str(error)}
-    low, high = verdict.interval
+    low, high = above.interval
     return {
         **quantity._asdict(),
-        "estimate": verdict.estimate,
+        "estimate": above.estimate,
         "low": low,
         "high": high,
-        "heuristic": "heuristic" in verdict.record.marks,
-        "test": verdict.test,
+        "marked_above": "heuristic" in above.record.marks,
+        "marked_below": "heuristic" in below.record.marks,
+        "test": above.test,
     }

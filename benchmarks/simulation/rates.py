@@ -19,8 +19,8 @@ def cases_of(verdicts):
         if rows.estimate.isna().mean() > 0.5:
             continue
         truth, spread = rows.estimate.mean(), rows.estimate.std()
-        marked = rows.heuristic.eq(True)
         for side, clearance in (("above", rows.low - truth), ("below", truth - rows.high)):
+            marked = rows[f"marked_{side}"].eq(True)
             cases.append(
                 {
                     **dict(zip([*QUANTITY, "held_out"], key, strict=True)),
