@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,12 +14,21 @@ from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import MetricRecord
 from pytest_mlexp.results.claims.sample import Sample
 from pytest_mlexp.results.combination import Term, label_in
-from pytest_mlexp.results.series import FoldPredictions, RowScorer
+from pytest_mlexp.results.series import FoldPredictions, RowScorer, Series
 from pytest_mlexp.stats import blocks
 from pytest_mlexp.stats.rounding import Floats, snap, without_dust
 from pytest_mlexp.stats.student import Student
 
 _RESAMPLES = 400
+
+
+class _Resampled(NamedTuple):
+    scores: Floats
+    units: int  # how many rows, or groups, were resampled
+
+
+# An arm is often in several claims, and resampling it takes longer than all the rest of one.
+_KNOWN: WeakKeyDictionary[Series, dict[object, _Resampled]] = WeakKeyDictionary()
 
 
 def _residuals(fold: FoldPredictions) -> Floats:
@@ -61,22 +72,12 @@ def bootstrap(sample: Sample) -> Student:
     The resamples take the repeats in turn. Where many leave the metric undefined, the standard
     error is unknown.
     """
-    draws = np.zeros(_RESAMPLES)
-    counts = []
-    for term in sample.terms:
-        scorer, repeats = _predictions(term, sample.metric, sample.repeats)
-        units = [each.rows if each.groups is None else each.groups for each in repeats]
-        names = np.unique(np.concatenate(units))
-        members = [names.searchsorted(each) for each in units]
-        counts.append(len(names))
-        # Seeding by the rows gives arms with the same rows the same resamples.
-        rng = np.random.default_rng(derive_seed(0, "bootstrap", len(names), int(names.sum())))
-        for draw in range(_RESAMPLES):
-            times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
-            own = members[draw % len(repeats)]
-            positions = np.arange(len(own)).repeat(times[own])
-            draws[draw] += term.weight * scorer(repeats[draw % len(repeats)], positions)
-    defined, n = draws[np.isfinite(draws)], min(counts)
+    arms = [_resampled(term, sample.metric, sample.repeats) for term in sample.terms]
+    draws = sum(
+        (term.weight * arm.scores for term, arm in zip(sample.terms, arms, strict=True)),
+        start=np.zeros(_RESAMPLES),
+    )
+    defined, n = draws[np.isfinite(draws)], min(arm.units for arm in arms)
     if n < 2:
         raise UsageError(
             f"The test part of {sample.label} has one group or row, which cannot tell how much "
@@ -86,6 +87,28 @@ def bootstrap(sample: Sample) -> Student:
         return Student(sample.mean, math.inf, n - 1)
     deviation = float(snap(defined.std(ddof=1), sample.scale))
     return Student(sample.mean, deviation * math.sqrt(n / (n - 1)), n - 1)
+
+
+def _resampled(term: Term, metric: MetricRecord, repeats: int | None) -> _Resampled:
+    known, key = _KNOWN.setdefault(term.series, {}), (metric.identity, term.part, repeats)
+    if key not in known:
+        known[key] = _resample(*_predictions(term, metric, repeats))
+    return known[key]
+
+
+def _resample(scorer: RowScorer, repeats: list[FoldPredictions]) -> _Resampled:
+    units = [each.rows if each.groups is None else each.groups for each in repeats]
+    names = np.unique(np.concatenate(units))
+    members = [names.searchsorted(each) for each in units]
+    # Seeding by the rows gives arms with the same rows the same resamples.
+    rng = np.random.default_rng(derive_seed(0, "bootstrap", len(names), int(names.sum())))
+    scores = np.empty(_RESAMPLES)
+    for draw in range(_RESAMPLES):
+        times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+        own = members[draw % len(repeats)]
+        positions = np.arange(len(own)).repeat(times[own])
+        scores[draw] = scorer(repeats[draw % len(repeats)], positions)
+    return _Resampled(scores, len(names))
 
 
 def _predictions(
