@@ -131,17 +131,20 @@ def depends_on_neighbours(sample: Sample) -> bool:
         folds = [one.source.by_repeat(one, "predict", repeats=1)[0] for _, one, _ in terms]
     except UsageError:  # stored results have no rows to look at
         return False
-    if not folds or folds[0].y.ndim > 1 or folds[0].problem.table.groups is not None:
+    return any(map(_has_runs_of_errors, folds))
+
+
+def _has_runs_of_errors(fold: FoldPredictions) -> bool:
+    problem = fold.problem
+    if fold.y.ndim > 1 or problem.table.groups is not None:
         return False
-    rows, first = np.unique(folds[0].rows, return_index=True)
-    if any(not np.array_equal(fold.rows, folds[0].rows) for fold in folds):
-        return False
-    codes = folds[0].problem.codes
-    row_scores = _ROW_SCORES["mean_absolute_error" if codes is None else "accuracy"]
-    scores = (np.array([term.weight for term in terms]) @ np.array(list(map(row_scores, folds))))[
-        first
-    ]
-    if codes is not None:  # a file that is sorted by class has runs of easy rows, and no harm done
-        own = codes[rows]
-        scores -= (np.bincount(own, scores) / np.maximum(np.bincount(own), 1))[own]
-    return blocks.are_dependent(scores)
+    # A file that is sorted by its target has runs of easy rows, and no harm done.
+    if problem.classes is None:
+        errors = _residuals(fold)
+        strata = np.sort(fold.y).searchsorted(fold.y) * blocks.BLOCKS // len(errors)
+    else:
+        strata = problem.encode(fold.y)
+        errors = np.sign(strata - problem.encode(fold.values["predict"])) * 1.0
+    _, once = np.unique(fold.rows, return_index=True)
+    # Neighbours can err in the same direction, or by the same amount.
+    return any(blocks.are_dependent(each[once], strata[once]) for each in (errors, abs(errors)))
