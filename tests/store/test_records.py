@@ -186,7 +186,7 @@ def test_any_text_can_be_recorded(store):
     assert rows(store, "select message from failures") == [(r"nul \x00 and half \udc80",)]
 
 
-def test_the_predecessor_is_the_last_other_experiment_of_those_names(store):
+def test_the_predecessor_is_the_most_similar_other_experiment_of_those_names(store):
     older, old = experiment("older"), experiment("old", ingredients={"data": "2"})
     record(store, [use(experiment=older)])
     record(store, [use(experiment=old), use(experiment=experiment("x", factors={"n": 1}))], "b")
@@ -194,7 +194,10 @@ def test_the_predecessor_is_the_last_other_experiment_of_those_names(store):
     store.add([use(experiment=experiment("this run"))])
     store.flush()
 
-    assert store.predecessor(experiment("new")) == old
+    assert store.predecessor(experiment("new")) == older
+    assert (
+        store.predecessor(experiment("new", ingredients={"data": "3"})) == old
+    )  # the newer of two
     assert store.predecessor(old) == older
     assert store.predecessor(experiment("new", dataset="wine")) is None
 
