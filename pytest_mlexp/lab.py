@@ -12,34 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pytest_mlexp.data.dataset import Dataset
-from pytest_mlexp.engine import messages
-from pytest_mlexp.engine.arguments import (
-    default_name,
-    listed_datasets,
-    named_algorithms,
-    named_datasets,
-)
-from pytest_mlexp.engine.board import Board, DirectLink
-from pytest_mlexp.engine.executors import BoardExecutor, Executor
-from pytest_mlexp.engine.factors import Factor
-from pytest_mlexp.engine.forks import ForkExecutor
-from pytest_mlexp.engine.gathering import Engine
-from pytest_mlexp.engine.journal import Journal
-from pytest_mlexp.engine.metrics import resolve_metrics
-from pytest_mlexp.engine.parcels import Parcels
-from pytest_mlexp.engine.plan import Planner
-from pytest_mlexp.engine.posting import Poster
-from pytest_mlexp.engine.progress import Progress
-from pytest_mlexp.engine.provenance import describe_run
-from pytest_mlexp.engine.settings import (
-    MAX_FOLDS,
-    Settings,
-    check_timeout,
-    check_whole,
-)
-from pytest_mlexp.engine.space import Space, sample_points
-from pytest_mlexp.engine.splits import check_cv
-from pytest_mlexp.engine.sweeps import plan_sweep
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import set_root
 from pytest_mlexp.hashing import unique_key
@@ -47,12 +19,40 @@ from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import DEFAULT_DATABASE
 from pytest_mlexp.results.live import LiveSource, Request
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.results.series import Observer, running_test
+from pytest_mlexp.reuse.resolve import Engine
+from pytest_mlexp.schedule import messages
+from pytest_mlexp.schedule.progress import Progress
+from pytest_mlexp.schedule.provenance import describe_run
+from pytest_mlexp.schedule.recorder import Journal
+from pytest_mlexp.schedule.scheduler import Board, DirectLink
+from pytest_mlexp.schedule.submit import Poster
+from pytest_mlexp.schedule.transport import Parcels
+from pytest_mlexp.schedule.workers.executors import BoardExecutor, Executor
+from pytest_mlexp.schedule.workers.forks import ForkExecutor
+from pytest_mlexp.scores.series import Observer, running_test
+from pytest_mlexp.spec.arguments import (
+    default_name,
+    listed_datasets,
+    named_algorithms,
+    named_datasets,
+)
+from pytest_mlexp.spec.factors import Factor
+from pytest_mlexp.spec.metrics import resolve_metrics
+from pytest_mlexp.spec.plan import Planner
+from pytest_mlexp.spec.settings import (
+    MAX_FOLDS,
+    Settings,
+    check_timeout,
+    check_whole,
+)
+from pytest_mlexp.spec.space import Space, sample_points
+from pytest_mlexp.spec.splits import check_cv
+from pytest_mlexp.spec.sweeps import plan_sweep
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pytest_mlexp.results.verdict import Verdict
+    from pytest_mlexp.claims.verdict import Verdict
 
 
 class Lab:
@@ -134,7 +134,7 @@ class Lab:
     ) -> None:
         executor: Executor = BoardExecutor(link)
         if settings.dask:
-            from pytest_mlexp.engine.cluster import DaskExecutor
+            from pytest_mlexp.schedule.workers.dask import DaskExecutor
 
             executor = DaskExecutor(link, settings.dask)
         elif settings.workers > 1:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import DEFAULT_DATABASE
-from pytest_mlexp.store.location import is_url
+from pytest_mlexp.store.backends.location import is_url
 
 # In pytest's order. A file named for pytest counts even without its section.
 _SECTIONS = {

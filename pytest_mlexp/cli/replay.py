@@ -16,7 +16,7 @@ from pytest_mlexp.cli.output import say
 from pytest_mlexp.cli.project import find_project
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store import RunRow, Store
-from pytest_mlexp.store.location import is_url
+from pytest_mlexp.store.backends.location import is_url
 
 _FLAGS = ("--mlexp-stop-early",)
 _OPTIONS = (

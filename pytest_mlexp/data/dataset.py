@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_mlexp.data.cache import CACHE
-from pytest_mlexp.data.files import File
-from pytest_mlexp.data.layout import CsvOptions
-from pytest_mlexp.data.leaks import Allow, Leak, check_allow
-from pytest_mlexp.data.openml import OpenML
-from pytest_mlexp.data.roles import Roles
+from pytest_mlexp.data.formats.files import File
+from pytest_mlexp.data.formats.layout import CsvOptions
+from pytest_mlexp.data.formats.openml import OpenML
+from pytest_mlexp.data.formats.roles import Roles
+from pytest_mlexp.data.guards.leaks import Allow, Leak, check_allow
 from pytest_mlexp.data.sources import Bundled, Generated, InMemory, Source
 from pytest_mlexp.data.table import Table, Task
 from pytest_mlexp.data.validation import Content, make_table

@@ -17,8 +17,8 @@ from scipy import sparse
 from pytest_mlexp.data.cache import CACHE
 from pytest_mlexp.data.columns import count_rows
 from pytest_mlexp.data.content import content_key
-from pytest_mlexp.data.giveaways import refuse_row_numbers, refuse_target_among_features
-from pytest_mlexp.data.leaks import Leak, way_out
+from pytest_mlexp.data.guards.giveaways import refuse_row_numbers, refuse_target_among_features
+from pytest_mlexp.data.guards.leaks import Leak, way_out
 from pytest_mlexp.data.origin import find_origin
 from pytest_mlexp.data.table import MAX_CLASSES, Table, Task
 from pytest_mlexp.data.targets import with_target_form

@@ -8,16 +8,16 @@ from pytest_mlexp.fingerprint.ingredients import (
     examine,
     fingerprint,
 )
-from pytest_mlexp.fingerprint.inputs import (
+from pytest_mlexp.fingerprint.paths import set_root
+from pytest_mlexp.fingerprint.watching.inputs import (
     current_inputs,
     input_ingredients,
     inputs_hold,
     kept_to_call,
     unseen_causes,
 )
-from pytest_mlexp.fingerprint.paths import set_root
-from pytest_mlexp.fingerprint.rows import named_files
-from pytest_mlexp.fingerprint.watch import Inputs, watch_inputs
+from pytest_mlexp.fingerprint.watching.rows import named_files
+from pytest_mlexp.fingerprint.watching.watch import Inputs, watch_inputs
 
 __all__ = [
     "Examined",

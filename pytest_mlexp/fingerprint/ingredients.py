@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn
 
-from pytest_mlexp.fingerprint.inputs import UNSEEN
 from pytest_mlexp.fingerprint.libraries import FAMILIAR, PLAIN
 from pytest_mlexp.fingerprint.origins import core_versions, versions
 from pytest_mlexp.fingerprint.paths import portable
 from pytest_mlexp.fingerprint.reach import Reach
-from pytest_mlexp.fingerprint.settings import DISPLAY_SETTINGS, RESULT_SETTINGS
 from pytest_mlexp.fingerprint.values import SCALARS, without_links
+from pytest_mlexp.fingerprint.watching.inputs import UNSEEN
+from pytest_mlexp.fingerprint.watching.settings import DISPLAY_SETTINGS, RESULT_SETTINGS
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.secrecy import redact
 

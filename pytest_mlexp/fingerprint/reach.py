@@ -13,7 +13,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from pytest_mlexp.fingerprint import caches, indirect
+from pytest_mlexp.fingerprint import indirect
 from pytest_mlexp.fingerprint.bytecode import Chain, Import, Summary, summarize
 from pytest_mlexp.fingerprint.mentions import Mentioned
 from pytest_mlexp.fingerprint.origins import (
@@ -27,6 +27,7 @@ from pytest_mlexp.fingerprint.origins import (
 from pytest_mlexp.fingerprint.patches import is_foreign, is_mock, patches_near
 from pytest_mlexp.fingerprint.paths import could_name_file, file_digest, import_path, portable
 from pytest_mlexp.fingerprint.values import CACHED_FUNCTION, SCALARS, Speller, link
+from pytest_mlexp.fingerprint.watching import caches
 from pytest_mlexp.hashing import digest
 
 Namespace = Mapping[str, Any]

@@ -34,7 +34,7 @@ class Baselines:
 
     def write(self) -> None:
         for module, entries in sorted(self._proposed.items()):
-            from pytest_mlexp.results.baseline import updated
+            from pytest_mlexp.claims.gate.baseline import updated
 
             name, existing = self.read(module)
             draft = self._root / f"{name}.new"

@@ -9,9 +9,9 @@ from functools import cache
 
 import pytest
 
-from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.plugin.project_options import typed_options
 from pytest_mlexp.secrecy import conceal, redact_level
+from pytest_mlexp.spec.settings import Settings
 
 _SELECTING = {"-k": "keyword", "-m": "markexpr", "--import-mode": "importmode"}
 _relative = cache(os.path.relpath)

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_mlexp.engine.board import Board, DirectLink
-from pytest_mlexp.engine.journal import Journal
-from pytest_mlexp.engine.messages import Leave
-from pytest_mlexp.engine.progress import Progress
-from pytest_mlexp.engine.provenance import describe_run
 from pytest_mlexp.errors import MlexpError, UsageError
 from pytest_mlexp.plugin import commands, options, startup, summary
 from pytest_mlexp.plugin.baselines import Baselines
 from pytest_mlexp.plugin.exits import never_green
 from pytest_mlexp.plugin.hub import Hub
+from pytest_mlexp.schedule.messages import Leave
+from pytest_mlexp.schedule.progress import Progress
+from pytest_mlexp.schedule.provenance import describe_run
+from pytest_mlexp.schedule.recorder import Journal
+from pytest_mlexp.schedule.scheduler import Board, DirectLink
 from pytest_mlexp.secrecy import mask
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class Controller:
 
         config = self._config
         if self.settings.dask:
-            from pytest_mlexp.engine.cluster import connect
+            from pytest_mlexp.schedule.workers.dask import connect
 
             connect(self.settings.dask).close()  # one early error, not one for each test
         arguments = commands.session_arguments(config, self.settings)

@@ -10,9 +10,9 @@ import threading
 import traceback
 from typing import Any
 
-from pytest_mlexp.engine.board import Board
-from pytest_mlexp.engine.messages import RELEASED, Call, Help, Leave
 from pytest_mlexp.errors import MlexpError
+from pytest_mlexp.schedule.messages import RELEASED, Call, Help, Leave
+from pytest_mlexp.schedule.scheduler import Board
 
 _JOIN = "join"
 

@@ -13,7 +13,7 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import unique_key
 
 if TYPE_CHECKING:
-    from pytest_mlexp.engine.settings import Settings
+    from pytest_mlexp.spec.settings import Settings
 
 _LASTING = {
     "seed": ("N", "the root seed: a whole number, or 'random' (default: 0)"),
@@ -63,7 +63,7 @@ def refuse_without_mlexp(config: pytest.Config) -> None:
 
 
 def read_settings(config: pytest.Config) -> Settings:
-    from pytest_mlexp.engine.settings import Settings
+    from pytest_mlexp.spec.settings import Settings
 
     numbers: dict[str, Callable[[str], Any]] = {
         "seed": _seed,

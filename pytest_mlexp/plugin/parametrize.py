@@ -82,7 +82,7 @@ def readable_id(argument: str, value: object) -> str | None:
     if datasets and isinstance(value, datasets.Dataset):
         return value.name
     if hasattr(value, "fit") and not isinstance(value, type):
-        from pytest_mlexp.engine.arguments import default_name
+        from pytest_mlexp.spec.arguments import default_name
 
         return default_name(value)
     return None
@@ -102,12 +102,12 @@ def _marker_arguments(item: pytest.Item) -> dict[str, Any]:
 
 
 def _algorithms(algorithms: Any) -> Mapping[str, Any]:
-    from pytest_mlexp.engine.arguments import named_algorithms
+    from pytest_mlexp.spec.arguments import named_algorithms
 
     return named_algorithms(algorithms)
 
 
 def _datasets(datasets: Any) -> Mapping[str, Any]:
-    from pytest_mlexp.engine.arguments import named_datasets
+    from pytest_mlexp.spec.arguments import named_datasets
 
     return named_datasets(datasets)

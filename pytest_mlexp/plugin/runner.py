@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
-from pytest_mlexp.engine.messages import Call, Link, Note, Store
-from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.errors import Inconclusive, MlexpError
 from pytest_mlexp.hashing import root_seed
 from pytest_mlexp.plugin import commands, masking, parametrize, startup
-from pytest_mlexp.results.series import running_test
+from pytest_mlexp.schedule.messages import Call, Link, Note, Store
+from pytest_mlexp.scores.series import running_test
+from pytest_mlexp.spec.settings import Settings
 
 if TYPE_CHECKING:
-    from pytest_mlexp.engine.parcels import Parcels
+    from pytest_mlexp.claims.verdict import Verdict
     from pytest_mlexp.lab import Lab
-    from pytest_mlexp.results.verdict import Verdict
+    from pytest_mlexp.schedule.transport import Parcels
 
 _PACKAGE = Path(__file__).parents[1]
 

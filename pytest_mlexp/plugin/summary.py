@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pytest_mlexp.engine.journal import Journal
-from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.records import WORST_FIRST, Claim
+from pytest_mlexp.schedule.recorder import Journal
+from pytest_mlexp.spec.settings import Settings
 from pytest_mlexp.words import counted
 
 _MOST_ROWS = 40

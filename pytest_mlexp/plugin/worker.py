@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_mlexp.engine.messages import RELEASED, Batch, Help, Leave
-from pytest_mlexp.engine.settings import Settings
 from pytest_mlexp.plugin import startup
+from pytest_mlexp.schedule.messages import RELEASED, Batch, Help, Leave
+from pytest_mlexp.spec.settings import Settings
 
 if TYPE_CHECKING:
-    from pytest_mlexp.engine.parcels import Parcels
+    from pytest_mlexp.schedule.transport import Parcels
 
 
 class ChannelLink:
@@ -86,7 +86,7 @@ class Worker:
 
     @cached_property
     def parcels(self) -> Parcels | None:
-        from pytest_mlexp.engine.parcels import Parcels
+        from pytest_mlexp.schedule.transport import Parcels
 
         folder = self._given["folder"]
         return (
@@ -122,8 +122,8 @@ class Worker:
     @cached_property
     def _fit(self) -> Callable[[Batch], None]:
         with startup.lasting_imports():
-            from pytest_mlexp.engine.executors import fit_for_another
             from pytest_mlexp.fingerprint import set_root
+            from pytest_mlexp.schedule.workers.executors import fit_for_another
 
         assert self.parcels is not None
         set_root(self._config.rootpath)

@@ -9,11 +9,11 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from pytest_mlexp.analysis import plotting
+from pytest_mlexp.analysis.display import claim_table, worst_first
+from pytest_mlexp.claims.text.table import interval_name
 from pytest_mlexp.records import Claim
 from pytest_mlexp.report.gallery import Gallery, Picture
-from pytest_mlexp.results.analysis import plotting
-from pytest_mlexp.results.analysis.display import claim_table, worst_first
-from pytest_mlexp.results.claims.table import interval_name
 from pytest_mlexp.store import PastClaim, RunRow, Store
 
 FIGURE_BUDGET = 28

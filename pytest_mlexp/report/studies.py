@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from pytest_mlexp.analysis import plotting
+from pytest_mlexp.analysis.anova import is_grid
+from pytest_mlexp.analysis.ranking import rank
+from pytest_mlexp.analysis.variables import factor_names, is_sweep, variable, varies
+from pytest_mlexp.claims.text.table import formatter
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.plots.curve import MAX_BANDS
 from pytest_mlexp.records import Claim
 from pytest_mlexp.report.gallery import Gallery, Picture
-from pytest_mlexp.results.analysis import plotting
-from pytest_mlexp.results.analysis.anova import is_grid
-from pytest_mlexp.results.analysis.variables import factor_names, is_sweep, variable, varies
-from pytest_mlexp.results.claims.table import formatter
-from pytest_mlexp.results.pairing import unit_of
-from pytest_mlexp.results.ranking import rank
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.results.series import Series
 from pytest_mlexp.results.stored import StoredEvaluation, stored_results
+from pytest_mlexp.scores.pairing import unit_of
+from pytest_mlexp.scores.series import Series
 from pytest_mlexp.store import Store
 from pytest_mlexp.words import counted
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from pytest_mlexp.claims.question import Arm, shared_conditions
 from pytest_mlexp.records import POINT
-from pytest_mlexp.results.claims.question import Arm, shared_conditions
-from pytest_mlexp.results.combination import combine, label_of, operand
-from pytest_mlexp.results.pairing import pair, varying
-from pytest_mlexp.results.series import Series
+from pytest_mlexp.scores.combination import combine, label_of, operand
+from pytest_mlexp.scores.pairing import pair, varying
+from pytest_mlexp.scores.series import Series
 
 
 def subtract(a: Arm, b: Arm) -> tuple[list[Series], list[str]]:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pytest_mlexp.records import POINT
-from pytest_mlexp.results.pairing import require_selected, varying
-from pytest_mlexp.results.series import FoldPredictions, Series
+from pytest_mlexp.scores.pairing import require_selected, varying
+from pytest_mlexp.scores.series import FoldPredictions, Series
 from pytest_mlexp.stats.rounding import Floats
 
 

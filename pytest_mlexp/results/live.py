@@ -12,25 +12,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_mlexp.data.characteristics import characteristics
-from pytest_mlexp.engine import messages, metrics, predictions, trials
-from pytest_mlexp.engine.gathering import Engine
-from pytest_mlexp.engine.halves import DRAWS, on_halves
-from pytest_mlexp.engine.metrics import Scorer
-from pytest_mlexp.engine.needs import Need
-from pytest_mlexp.engine.plan import Data, Experiment
-from pytest_mlexp.engine.rescoring import decoded
 from pytest_mlexp.errors import FoldError, UsageError
 from pytest_mlexp.fingerprint import input_ingredients
+from pytest_mlexp.fit import predictions, trials
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import Basis, Fold, MetricRecord, Part, Use
-from pytest_mlexp.results.rows import PredictionScorer, fold_predictions, join
-from pytest_mlexp.results.series import (
+from pytest_mlexp.reuse.needs import Need
+from pytest_mlexp.reuse.rescoring import decoded
+from pytest_mlexp.reuse.resolve import Engine
+from pytest_mlexp.schedule import messages
+from pytest_mlexp.scores.rows import PredictionScorer, fold_predictions, join
+from pytest_mlexp.scores.series import (
     FIRST_REPEATS,
     FoldPredictions,
     Observer,
     Series,
     running_test,
 )
+from pytest_mlexp.spec import metrics
+from pytest_mlexp.spec.halves import DRAWS, on_halves
+from pytest_mlexp.spec.metrics import Scorer
+from pytest_mlexp.spec.plan import Data, Experiment
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,29 +10,30 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from pytest_mlexp.analysis.ranking import rank
+from pytest_mlexp.claims import comparisons, curves
+from pytest_mlexp.claims.checks import require_defined
+from pytest_mlexp.claims.gate import gate
+from pytest_mlexp.claims.question import Across, Arm, Options
+from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import MetricRecord
 from pytest_mlexp.results import frames
-from pytest_mlexp.results.claims import comparisons, curves, gate
-from pytest_mlexp.results.claims.checks import require_defined
-from pytest_mlexp.results.claims.question import Across, Arm, Options
-from pytest_mlexp.results.combination import (
+from pytest_mlexp.results.difference import subtract
+from pytest_mlexp.scores.combination import (
     basis_of,
     describe_metric,
     on_training_part,
     read_scores,
 )
-from pytest_mlexp.results.difference import subtract
-from pytest_mlexp.results.imported import ImportedSource
-from pytest_mlexp.results.pairing import levels_of, listing, unit_of, varying
-from pytest_mlexp.results.ranking import rank
-from pytest_mlexp.results.selection import describe, select
-from pytest_mlexp.results.series import Series
-from pytest_mlexp.results.verdict import Verdict
+from pytest_mlexp.scores.imported import ImportedSource
+from pytest_mlexp.scores.pairing import levels_of, listing, unit_of, varying
+from pytest_mlexp.scores.selection import describe, select
+from pytest_mlexp.scores.series import Series
 from pytest_mlexp.stats.rounding import Floats
 
 if TYPE_CHECKING:
-    from pytest_mlexp.results.analysis import Plots
+    from pytest_mlexp.analysis import Plots
 
 
 class Results:
@@ -436,6 +437,6 @@ def _rival(other: object) -> Any:
 
 def _analysis() -> ModuleType:
     # The analyses build on Results, and most tests never need them.
-    from pytest_mlexp.results import analysis
+    from pytest_mlexp import analysis
 
     return analysis

@@ -12,7 +12,7 @@ import numpy as np
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Basis, Design, MetricRecord, Part, Use
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.results.series import Series, WithoutRows
+from pytest_mlexp.scores.series import Series, WithoutRows
 from pytest_mlexp.traits import TIME_METRICS
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, insert, select
 
-from pytest_mlexp.store import schema
-from pytest_mlexp.store.views import create_views, drop_views
+from pytest_mlexp.store.tables import schema
+from pytest_mlexp.store.tables.views import create_views, drop_views
 
 # The migrations in order, repeated here because importing Alembic costs every run 0.1 s or more.
 FORMATS = ("0001", "0002")

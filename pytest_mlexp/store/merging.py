@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Table
 
 from pytest_mlexp.records import Fold, Rescore
-from pytest_mlexp.store import catalogue, schema
 from pytest_mlexp.store.entries import Batch, Entry, Finish, Start
-from pytest_mlexp.store.folds import place, read_folds, upsert_folds
 from pytest_mlexp.store.pruning import delete_runs
-from pytest_mlexp.store.rows import chunks, execute, key_ids, real, short_id
 from pytest_mlexp.store.store import Store
+from pytest_mlexp.store.tables import catalogue, schema
+from pytest_mlexp.store.tables.folds import place, read_folds, upsert_folds
+from pytest_mlexp.store.tables.rows import chunks, execute, key_ids, real, short_id
 from pytest_mlexp.store.writing import BATCH, write_batch
 
 BATCH_BYTES = 32_000_000  # of predictions

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.store.history import read_run_ids, read_running
-from pytest_mlexp.store.rows import execute
 from pytest_mlexp.store.store import Store
+from pytest_mlexp.store.tables.history import read_run_ids, read_running
+from pytest_mlexp.store.tables.rows import execute
 
 # A killed run may have fitted folds that it had not used yet; resuming it needs them.
 _NEEDED = """

@@ -1,9 +1,9 @@
 """Clearing up after runs that died, or that ended while a reader held the database."""
 
 from pytest_mlexp.errors import StoreError
-from pytest_mlexp.store.database import Database, Locked
-from pytest_mlexp.store.history import read_running
-from pytest_mlexp.store.rows import execute
+from pytest_mlexp.store.backends.database import Database, Locked
+from pytest_mlexp.store.tables.history import read_running
+from pytest_mlexp.store.tables.rows import execute
 from pytest_mlexp.store.writing import drain
 
 WAIT = 0.05  # seconds

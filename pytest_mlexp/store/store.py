@@ -20,15 +20,15 @@ from pytest_mlexp.records import (
     Run,
     Use,
 )
-from pytest_mlexp.store import catalogue, history
-from pytest_mlexp.store.database import Answer, Parameters, Refused
-from pytest_mlexp.store.folds import Blobs, read_folds, read_predictions, with_changes
-from pytest_mlexp.store.history import PastClaim, RunRow
-from pytest_mlexp.store.location import connect
+from pytest_mlexp.store.backends.database import Answer, Parameters, Refused
+from pytest_mlexp.store.backends.location import connect
 from pytest_mlexp.store.recovery import recover, waiting_note
-from pytest_mlexp.store.rows import execute
-from pytest_mlexp.store.uses import read_predecessors, read_uses
-from pytest_mlexp.store.views import VIEWS
+from pytest_mlexp.store.tables import catalogue, history
+from pytest_mlexp.store.tables.folds import Blobs, read_folds, read_predictions, with_changes
+from pytest_mlexp.store.tables.history import PastClaim, RunRow
+from pytest_mlexp.store.tables.rows import execute
+from pytest_mlexp.store.tables.uses import read_predecessors, read_uses
+from pytest_mlexp.store.tables.views import VIEWS
 from pytest_mlexp.store.writer import Writer
 
 _AGGREGATE = re.compile(r"\b(avg|sum|total|min|max)\s*\([^)]*\b(value|mean)\b", re.IGNORECASE)

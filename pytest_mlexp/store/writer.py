@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from pytest_mlexp.errors import StoreError
 from pytest_mlexp.records import Run
-from pytest_mlexp.store.database import Database, Locked
+from pytest_mlexp.store.backends.database import Database, Locked
 from pytest_mlexp.store.entries import Batch, Entry, Finish, FoldChange, Start
 from pytest_mlexp.store.writing import BATCH, drain, write_batch
 

@@ -4,14 +4,14 @@ from sqlalchemy import Connection
 
 from pytest_mlexp.errors import StoreError
 from pytest_mlexp.records import Claim, Failure, Use
-from pytest_mlexp.store.catalogue import Described, write_catalogue
-from pytest_mlexp.store.database import Database
+from pytest_mlexp.store.backends.database import Database
+from pytest_mlexp.store.backends.spool import Spool
 from pytest_mlexp.store.entries import Batch, Finish, FoldChange, Start
-from pytest_mlexp.store.folds import write_folds
-from pytest_mlexp.store.history import write_claims, write_failures, write_start
-from pytest_mlexp.store.rows import Row, execute
-from pytest_mlexp.store.spool import Spool
-from pytest_mlexp.store.uses import write_uses
+from pytest_mlexp.store.tables.catalogue import Described, write_catalogue
+from pytest_mlexp.store.tables.folds import write_folds
+from pytest_mlexp.store.tables.history import write_claims, write_failures, write_start
+from pytest_mlexp.store.tables.rows import Row, execute
+from pytest_mlexp.store.tables.uses import write_uses
 
 BATCH = 5000  # entries to a transaction, which keeps it short
 

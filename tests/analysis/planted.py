@@ -5,7 +5,7 @@ import numpy as np
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Split
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.results.series import Series, WithoutRows
+from pytest_mlexp.scores.series import Series, WithoutRows
 
 
 class Planted(WithoutRows):

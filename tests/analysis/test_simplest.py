@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_mlexp import UsageError
-from pytest_mlexp.results.series import running_test
+from pytest_mlexp.scores.series import running_test
 from tests.analysis.planted import Planted
 
 WOBBLE = np.tile([-0.02, 0.02], 5)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_mlexp import DataError, Dataset
-from pytest_mlexp.data.arff import read_arff
+from pytest_mlexp.data.formats.arff import read_arff
 
 HEADER = "@relation r\n@attribute 'the size' real\n@attribute c {a, 'b, c', '?'}\n@data\n"
 

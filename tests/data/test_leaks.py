@@ -13,8 +13,8 @@ from sklearn.datasets import make_blobs, make_classification, make_regression
 from sklearn.dummy import DummyRegressor
 
 from pytest_mlexp import DataError, Dataset, UsageError, make_concept
-from pytest_mlexp.engine.problem import Problem
-from pytest_mlexp.engine.splits import make_splits
+from pytest_mlexp.spec.problem import Problem
+from pytest_mlexp.spec.splits import make_splits
 
 N = 120
 RNG = np.random.default_rng(5)

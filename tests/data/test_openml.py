@@ -13,8 +13,8 @@ from scipy import sparse
 
 from pytest_mlexp import DataError, Dataset
 from pytest_mlexp.data import dataset
-from pytest_mlexp.data.arff import read_arff
 from pytest_mlexp.data.cache import TableCache
+from pytest_mlexp.data.formats.arff import read_arff
 
 REPLIES = Path(sklearn.datasets.__file__).parent / "tests" / "data" / "openml"
 PATTERNS = {

@@ -8,10 +8,10 @@ import pytest
 from scipy.io.arff import loadarff
 
 from pytest_mlexp import DataError, Dataset
-from pytest_mlexp.data.arff import read_arff
-from pytest_mlexp.data.delimited import read_delimited
-from pytest_mlexp.data.layout import CsvOptions
-from pytest_mlexp.data.roles import Roles
+from pytest_mlexp.data.formats.arff import read_arff
+from pytest_mlexp.data.formats.delimited import read_delimited
+from pytest_mlexp.data.formats.layout import CsvOptions
+from pytest_mlexp.data.formats.roles import Roles
 
 
 def cases(folder, suffix):

@@ -11,8 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, NuSVC
 
 from pytest_mlexp import Dataset
-from pytest_mlexp.engine.answers import answering_once
-from pytest_mlexp.engine.predictions import KINDS
+from pytest_mlexp.fit.predictions import KINDS
+from pytest_mlexp.fit.shortcuts.answers import answering_once
 
 
 def grid(seed, classes):

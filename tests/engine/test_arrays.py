@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import all_estimators, get_tags
 
 from pytest_mlexp import Dataset, fit_seed
-from pytest_mlexp.engine.arrays import ignores_names
+from pytest_mlexp.fit.shortcuts.arrays import ignores_names
 from tests.engine.oracle import cross_validated, seeded, values
 
 pytestmark = pytest.mark.filterwarnings("ignore")

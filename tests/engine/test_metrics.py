@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_validate
 
 from pytest_mlexp import Dataset, UsageError
-from pytest_mlexp.engine import formulas
+from pytest_mlexp.fit import formulas
 
 AVERAGES = {"": "binary", "_macro": "macro", "_micro": "micro", "_weighted": "weighted"}
 

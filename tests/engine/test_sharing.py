@@ -18,8 +18,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import Dataset, FeatureNoise, FoldError, Lab, Parameter
-from pytest_mlexp.engine import fitting, stages
-from pytest_mlexp.results.series import running_test
+from pytest_mlexp.fit import fitting
+from pytest_mlexp.fit.shortcuts import stages
+from pytest_mlexp.scores.series import running_test
 from tests.engine.oracle import cross_validated, seeded, values
 
 X, Y = make_classification(90, 6, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)

@@ -7,7 +7,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import DataError, Dataset, Space, UsageError
-from pytest_mlexp.engine.space import sample_points
+from pytest_mlexp.spec.space import sample_points
 
 TREE = DecisionTreeClassifier()
 TREES = Space(TREE, max_depth=randint(1, 12), criterion=["gini", "entropy"], splitter="random")

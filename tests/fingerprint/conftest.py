@@ -5,7 +5,8 @@ import textwrap
 
 import pytest
 
-from pytest_mlexp.fingerprint import memory, paths, set_root
+from pytest_mlexp.fingerprint import paths, set_root
+from pytest_mlexp.fingerprint.watching import memory
 
 PRELUDE = """\
 import dataclasses, enum, functools, importlib, json, logging, os, random, re, sys, threading

@@ -139,7 +139,7 @@ def test_the_folds_of_a_killed_helper_are_fitted_by_another(project, write):
             def die_when_helping():
                 while not any(thread.name == "mlexp-helper" for thread in threading.enumerate()):
                     time.sleep(0.05)
-                while "pytest_mlexp.engine.executors" not in sys.modules:
+                while "pytest_mlexp.schedule.workers.executors" not in sys.modules:
                     time.sleep(0.05)
                 time.sleep(0.5)
                 os._exit(1)
@@ -242,7 +242,7 @@ def test_a_stopped_run_keeps_its_folds_and_resumes(project, write, workers, endi
         """,
         """
         def pytest_configure():
-            from pytest_mlexp.engine.journal import Journal
+            from pytest_mlexp.schedule.recorder import Journal
             Journal.add_outcomes = lambda *arguments: 1 / 0
         """,
     ],

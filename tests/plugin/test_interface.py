@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_mlexp.engine.progress import describe
+from pytest_mlexp.schedule.progress import describe
 
 HEADER = """
     import pytest

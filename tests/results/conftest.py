@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from pytest_mlexp import Lab
-from pytest_mlexp.results.series import running_test
+from pytest_mlexp.scores.series import running_test
 from tests.results.memory import Listener
 
 

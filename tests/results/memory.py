@@ -7,7 +7,7 @@ import numpy as np
 from pytest_mlexp import Results
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Split
-from pytest_mlexp.results.series import Series, WithoutRows
+from pytest_mlexp.scores.series import Series, WithoutRows
 
 
 def design(repeats=10, folds=10, rows=3000, *, kind="kfold", seed=0, shuffled=True):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pytest_mlexp import UsageError
-from pytest_mlexp.results import baseline
+from pytest_mlexp.claims.gate import baseline
 from tests.results.memory import Memory, design, scores
 
 BASE = scores(0.8, 0)

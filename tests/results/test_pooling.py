@@ -15,8 +15,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 from pytest_mlexp import Dataset, Lab, LabelNoise, Metric, Results, UsageError
+from pytest_mlexp.claims.gate import baseline
 from pytest_mlexp.report.studies import gather_studies
-from pytest_mlexp.results import baseline
 from pytest_mlexp.store import Store
 
 YES = DummyClassifier(strategy="constant", constant=1)

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import Dataset, Lab, Space, TrainSize, UsageError
-from pytest_mlexp.results import baseline
+from pytest_mlexp.claims.gate import baseline
 
 X, y = make_classification(300, 6, n_informative=4, random_state=0)
 DATA = Dataset(X, y, name="made")

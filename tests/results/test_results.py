@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from pytest_mlexp import Results, UsageError
-from pytest_mlexp.results.ranking import rank
+from pytest_mlexp.analysis.ranking import rank
 from tests.results.memory import Memory, design, scores, two_arms
 
 MEANS = {"tree": 0.7, "forest": 0.8}

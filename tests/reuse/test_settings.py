@@ -22,7 +22,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from pytest_mlexp import Dataset, FoldError, Lab, reads
-from pytest_mlexp.engine.gathering import Gathering
+from pytest_mlexp.reuse.resolve import Gathering
 from tests.fingerprint.conftest import checkout  # noqa: F401
 
 FOLDS, EDITED = 4, 2

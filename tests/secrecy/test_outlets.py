@@ -14,8 +14,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 from pytest_mlexp import Dataset, FoldError, Lab, secrecy
-from pytest_mlexp.engine import parcels
-from pytest_mlexp.engine.job import FitFailed, Job
+from pytest_mlexp.fit.job import FitFailed, Job
+from pytest_mlexp.schedule import transport as parcels
 from tests.project import Project
 
 STUDY = """

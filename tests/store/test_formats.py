@@ -9,7 +9,7 @@ from alembic.script import ScriptDirectory
 
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.store import Store, formats
-from pytest_mlexp.store.location import connect
+from pytest_mlexp.store.backends.location import connect
 from tests.store import samples
 
 DUMPS = Path(__file__).with_name("formats")

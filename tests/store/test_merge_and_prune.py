@@ -3,10 +3,11 @@ import shutil
 import pytest
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.store import Store, schema
+from pytest_mlexp.store import Store
 from pytest_mlexp.store.merging import Merged, merge
 from pytest_mlexp.store.pruning import prune
-from pytest_mlexp.store.views import VIEWS
+from pytest_mlexp.store.tables import schema
+from pytest_mlexp.store.tables.views import VIEWS
 from tests.store import samples
 from tests.store.samples import experiment, fold, record, rows, use
 

@@ -7,7 +7,8 @@ import pytest
 from sqlalchemy import make_url
 
 from pytest_mlexp.errors import StoreError
-from pytest_mlexp.store import Store, sqlite
+from pytest_mlexp.store import Store
+from pytest_mlexp.store.backends import sqlite
 from tests.store import samples
 from tests.store.faults import SPOILERS, sound
 from tests.store.samples import fold
@@ -108,7 +109,7 @@ def test_a_url_is_never_taken_for_a_path(closed_port):
 
 def test_a_missing_driver_is_named(monkeypatch, closed_port):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "pytest_mlexp.store.postgres", raising=False)
+    monkeypatch.delitem(sys.modules, "pytest_mlexp.store.backends.postgres", raising=False)
 
     with pytest.raises(StoreError, match="`postgres` extra"):
         Store(f"postgresql://me@127.0.0.1:{closed_port}/lab")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.store import Store, schema
+from pytest_mlexp.store import Store
+from pytest_mlexp.store.tables import schema
 from tests.store import samples
 from tests.store.samples import record, rows
 

@@ -10,7 +10,7 @@ import pytest
 
 from pytest_mlexp.store import Store
 from pytest_mlexp.store.merging import merge
-from pytest_mlexp.store.views import VIEWS
+from pytest_mlexp.store.tables.views import VIEWS
 from tests.store.faults import SPOILERS, foreign, long_reader, newer, sound, truncated
 from tests.store.samples import rows
 

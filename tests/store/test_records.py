@@ -7,7 +7,7 @@ import pytest
 from pytest_mlexp.errors import StoreError, UsageError
 from pytest_mlexp.records import Failure, MetricRecord, Rescore, Retirement
 from pytest_mlexp.store import Store
-from pytest_mlexp.store.views import VIEWS
+from pytest_mlexp.store.tables.views import VIEWS
 from tests.store import samples
 from tests.store.samples import ACCURACY, experiment, fold, record, rows, use
 

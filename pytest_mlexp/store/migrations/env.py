@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from pytest_mlexp.store import schema
+from pytest_mlexp.store.tables import schema
 
 context.configure(
     connection=context.config.attributes["connection"],

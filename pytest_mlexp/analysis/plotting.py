@@ -1,0 +1,202 @@
+"""The figures of Results and of claims."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pytest_mlexp import plots
+from pytest_mlexp.analysis.effect import effect
+from pytest_mlexp.analysis.importance import importance
+from pytest_mlexp.analysis.quiet import unobserved
+from pytest_mlexp.analysis.ranking import Ranking, dataset_table, rank
+from pytest_mlexp.analysis.variables import defined_scores, factor_names
+from pytest_mlexp.claims.comparisons import working_pairs
+from pytest_mlexp.claims.question import Arm
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import Claim, ClaimRow
+from pytest_mlexp.scores.combination import label_in, label_of
+from pytest_mlexp.scores.pairing import listing, unit_of, varying
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from pytest_mlexp.results.results import Results
+
+
+class Plots:
+    """Figures of some results. Each is a Matplotlib Figure that pyplot does not know of.
+
+    `scatter` and `differences` compare these results with `other`, or else the first of their
+    two algorithms with the second.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    def scatter(self, other: Results | None = None, *, metric: str | None = None) -> Figure:
+        """Plot one arm against the other, a point a dataset. Accuracy is shown as error."""
+        a, b = self._arms(other)
+        record = a.metric(metric)
+        left, right = (
+            dict(
+                zip(
+                    arm.series,
+                    defined_scores(arm, label_in(arm.series[0].source, record)),
+                    strict=True,
+                )
+            )
+            for arm in (a, b)
+        )
+        pairs = working_pairs(Arm(a.all_series, ()), Arm(b.all_series, ()))
+        return _scatter(
+            [(str(unit_of(x)), left[x].mean(), right[y].mean()) for x, y in pairs if y],
+            [label_of(arm.series[0]) for arm in (a, b)],
+            record.name,
+            record.greater_is_better,
+            record.identity,
+        )
+
+    def differences(
+        self, other: Results | None = None, *, metric: str | None = None, alpha: float = 0.05
+    ) -> Figure:
+        """Plot each dataset's difference, with the interval that a claim would give it."""
+        a, b = self._arms(other)
+        untestable = a.series[0].design.kind == "table"
+        with unobserved():
+            verdict = a.beats(b, metric=metric, alpha=alpha, across=None if untestable else "each")
+        return claim_differences(verdict.record, verdict.record.rows)
+
+    def critical_difference(self, metric: str | None = None, *, alpha: float = 0.05) -> Figure:
+        """Plot the mean ranks of `ranking()`, with a bar over each of its groups."""
+        return ranking_diagram(rank(self._results, metric, alpha))
+
+    def pairwise(self, metric: str | None = None, *, alpha: float = 0.05) -> Figure:
+        """Plot on how many datasets each row beats each column, coloured where they differ."""
+        return ranking_matrix(self._results, rank(self._results, metric, alpha))
+
+    def curve(
+        self,
+        along: str | None = None,
+        *,
+        metric: str | None = None,
+        by: str | Sequence[str] | None = None,
+    ) -> Figure:
+        """Plot `effect(along)`, with a line for each algorithm unless `by` says otherwise."""
+        results = self._results
+        if along is None:
+            along = self._only_factor()
+        if by is None:
+            by = ["algorithm"] if len(results.algorithms) > 1 and along != "algorithm" else []
+        frame = effect(results, along, metric=metric, by=by)
+        return plots.curve(_lines(frame), along=along, metric=results.metric(metric).name)
+
+    def importance(self, metric: str | None = None, *, interactions: bool = True) -> Figure:
+        """Plot `importance()`. Interactions under 1% of the variance are left out."""
+        frame = importance(self._results, metric, interactions=interactions)
+        is_pair = frame.index.str.contains(" x ") & (frame["share"] == frame["total"])
+        frame = frame[~is_pair | (frame["share"] >= 0.01)]
+        return plots.importance(
+            list(frame.index),
+            *(frame[column].tolist() for column in ("share", "low", "high")),
+            unexplained=frame["unexplained"].iloc[0],
+            metric=self._results.metric(metric).name,
+        )
+
+    def _arms(self, other: Results | None) -> tuple[Results, Results]:
+        names = self._results.algorithms
+        if other is not None:
+            return self._results, other
+        if len(names) != 2:
+            raise UsageError(
+                f"This plot compares two algorithms, and these results have {listing(names)}. "
+                'Choose them, as in results[["a", "b"]].plot, or pass the other results.'
+            )
+        return self._results[names[0]], self._results[names[1]]
+
+    def _only_factor(self) -> str:
+        series = self._results.series
+        names = [name for name in varying(series) if name != "algorithm"] or factor_names(series)
+        if len(names) != 1:
+            raise UsageError(f"Say along which factor to plot. Here: {listing(names) or 'none'}.")
+        return names[0]
+
+
+def claim_scatter(claim: Claim) -> Figure:
+    """Plot the rows of a claim that has two arms."""
+    points = [(row.label, row.a, row.b) for row in claim.rows if row.b is not None]
+    return _scatter(
+        points, claim.arms, claim.metric, claim.greater_is_better, claim.details.get("identity")
+    )
+
+
+def claim_differences(claim: Claim, rows: Sequence[ClaimRow]) -> Figure:
+    """Plot the differences in some rows of a claim that has two arms."""
+    return plots.differences(
+        [row.label for row in rows],
+        [row.difference for row in rows],
+        [row.low for row in rows],
+        [row.high for row in rows],
+        arms=claim.arms,
+        metric=claim.metric,
+        greater_is_better=claim.greater_is_better,
+    )
+
+
+def claim_curve(claim: Claim) -> Figure:
+    """Plot the mean curves of a claim along a factor."""
+    curve = claim.details["curve"]
+    lines = {name: plots.Line(curve["levels"], means) for name, means in curve["means"].items()}
+    return plots.curve(lines, along=curve["along"], metric=claim.metric)
+
+
+def ranking_diagram(ranking: Ranking) -> Figure:
+    names, ranks = list(ranking.mean_ranks.index), ranking.mean_ranks.tolist()
+    return plots.critical_difference(names, ranks, _differ(ranking))
+
+
+def ranking_matrix(results: Results, ranking: Ranking) -> Figure:
+    names = list(ranking.mean_ranks.index)
+    means = dataset_table(results, ranking.metric)[:, [results.algorithms.index(x) for x in names]]
+    if not results.metric(ranking.metric).greater_is_better:
+        means = -means
+    row, column = means[:, :, None], means[:, None, :]
+    wins = (row > column) & ~np.isclose(row, column, rtol=1e-12, atol=0)
+    return plots.pairwise(names, wins.sum(axis=0).tolist(), _differ(ranking))
+
+
+def _differ(ranking: Ranking) -> list[list[bool]]:
+    names = ranking.mean_ranks.index
+    return [[not any(x in g and y in g for g in ranking.groups) for y in names] for x in names]
+
+
+def _scatter(
+    points: Sequence[tuple[str, float, float]],
+    arms: Sequence[str],
+    metric: str,
+    greater: bool,
+    identity: str | None,
+) -> Figure:
+    labels, a, b = zip(*points, strict=True)
+    if identity in ("accuracy", "table:accuracy"):
+        metric, greater, a, b = "error rate", False, *(tuple(1 - x for x in v) for v in (a, b))
+    return plots.scatter(labels, a, b, arms=arms, metric=metric, greater_is_better=greater)
+
+
+def _lines(frame: pd.DataFrame) -> dict[str, plots.Line]:
+    points = defaultdict(list)
+    for key, row in zip(frame.index, frame.to_dict("records"), strict=True):
+        level, *others = key if frame.index.nlevels > 1 else (key,)
+        name = ", ".join(map(_level_name, frame.index.names[1:], others))
+        points[name].append((row.get("centre", level), row["mean"], row["low"], row["high"]))
+    return {name: plots.Line(*zip(*rows, strict=True)) for name, rows in points.items()}
+
+
+def _level_name(variable: str, level: Any) -> str:
+    if isinstance(level, pd.Interval):
+        return f"{variable} {level.left:g} to {level.right:g}"
+    return str(level) if variable in ("algorithm", "dataset") else f"{variable}={level}"

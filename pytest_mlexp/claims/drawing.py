@@ -1,0 +1,197 @@
+"""Drawing the scores that a claim needs: all of them, or repeats until it is settled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_mlexp.claims import judging
+from pytest_mlexp.claims.evidence.methods import method_for
+from pytest_mlexp.claims.evidence.row_bound import objection
+from pytest_mlexp.claims.evidence.sample import Pair, Sample, layout_of, read_samples
+from pytest_mlexp.claims.outcome import Outcome, all_of
+from pytest_mlexp.claims.question import Question
+from pytest_mlexp.scores.pairing import by_origin
+from pytest_mlexp.scores.series import FIRST_REPEATS
+from pytest_mlexp.stats import stopping
+from pytest_mlexp.stats.bounds import Loss, Share
+from pytest_mlexp.stats.decision import Goal, decide
+from pytest_mlexp.stats.student import Student
+
+_TESTS_WITH_A_RULE = (None, "corrected_t", "wilcoxon")
+
+
+class Comparison(NamedTuple):
+    """One part of a claim: a goal for a pair on each dataset."""
+
+    name: str
+    pairs: Sequence[Pair]
+    goal: Goal
+
+
+def settle(comparisons: Sequence[Comparison], question: Question) -> Outcome:
+    """Judge a claim whose parts must all hold."""
+    samples = _draw(comparisons, question)
+    outcomes = [
+        judging.judge([samples[pair] for pair in part.pairs], part.goal, question)
+        for part in comparisons
+    ]
+    if len(outcomes) > 1:
+        outcomes = [one.within(part.name) for one, part in zip(outcomes, comparisons, strict=True)]
+    return all_of(outcomes, question.alpha)
+
+
+def _draw(comparisons: Sequence[Comparison], question: Question) -> dict[Pair, Sample]:
+    metric = question.metric
+    pairs = [pair for part in comparisons for pair in part.pairs]
+    for part in comparisons:
+        _check_datasets(part.pairs, question)
+    unsettled = [pair for pair in pairs if _may_stop(pair, question)]
+    gradual = set(unsettled)
+    samples = read_samples([pair for pair in pairs if pair not in gradual], metric)
+    repeats = FIRST_REPEATS
+    while unsettled:
+        samples |= read_samples(unsettled, metric, repeats)
+        unsettled = [
+            sample.pair
+            for part in comparisons
+            for sample in _unsettled(part, samples, question, len(comparisons))
+            if not sample.is_complete
+        ]
+        repeats += 1
+    return samples
+
+
+def _check_datasets(pairs: Sequence[Pair], question: Question) -> None:
+    """Refuse datasets that cannot answer the question, before more of their folds are fitted."""
+    origins = by_origin([pair.a for pair in pairs])
+    if judging.uses_ranks(origins, question):
+        judging.require_enough(len(pairs), len(origins), question.alpha)
+
+
+def _may_stop(pair: Pair, question: Question) -> bool:
+    if not any(one is not None and one.source.stop_early for one in pair):
+        return False
+    layout = layout_of(pair.a.design)
+    # Folds of a few groups recur by chance. Many copies would make the repeats look too alike.
+    few_copies = layout.copies <= len(pair.a.design.splits) // 20
+    has_rule = question.test in _TESTS_WITH_A_RULE and few_copies
+    return has_rule and layout.shape is not None and layout.shape[0] > FIRST_REPEATS
+
+
+def _unsettled(
+    part: Comparison, drawn: dict[Pair, Sample], question: Question, parts: int
+) -> list[Sample]:
+    samples = [drawn[pair] for pair in part.pairs]
+    if all(sample.is_complete for sample in samples):
+        return []
+    if any(sample.pooled for sample in samples):  # no rule is known for their interval
+        return samples
+    if judging.is_separate(samples, question):
+        parts *= len(samples)
+        return [
+            one
+            for one in samples
+            if not one.is_complete and not _one_is_settled(one, part.goal, question, parts)
+        ]
+    origins = by_origin([sample.pair.a for sample in samples])
+    rule = _ranks_are_settled if judging.uses_ranks(origins, question) else _mean_is_settled
+    return [] if rule(samples, origins, part.goal, question, parts) else samples
+
+
+def _one_is_settled(sample: Sample, goal: Goal, question: Question, parts: int) -> bool:
+    evidence = method_for(sample, question.test).evidence
+    own = goal.scaled(sample.unit(question.relative))
+    if isinstance(evidence, Share | Loss):
+        return _bound_is_settled(evidence, sample, own, question.alpha, parts)
+    assert isinstance(evidence, Student)
+    return _t_is_settled(evidence, _repeat_deviation(sample), [sample], own, question, parts)
+
+
+def _bound_is_settled(
+    evidence: Share | Loss, sample: Sample, goal: Goal, alpha: float, parts: int
+) -> bool:
+    """Whether the verdict stays the same when the bound is moved as far as the mean may drift."""
+    drift = 2 * max(evidence.t.se, _repeat_deviation(sample)) * _left(sample)
+    decisions = [
+        decide(evidence, goal._replace(reference=goal.reference + shift), alpha)
+        for shift in (-drift, 0, drift)
+    ]
+    return len({(each.status, each.p_against * parts <= alpha) for each in decisions}) == 1
+
+
+def _mean_is_settled(
+    samples: Sequence[Sample], origins: judging.Origins, goal: Goal, question: Question, parts: int
+) -> bool:
+    own = [_repeat_deviation(sample) / sample.unit(question.relative) for sample in samples]
+    deviation = math.hypot(*(np.mean([own[i] for i in group]) for group in origins)) / len(origins)
+    evidence = judging.pool(samples, origins, question)
+    return _t_is_settled(evidence, deviation, samples, goal, question, parts)
+
+
+def _t_is_settled(
+    evidence: Student,
+    deviation: float,
+    samples: Sequence[Sample],
+    goal: Goal,
+    question: Question,
+    parts: int,
+) -> bool:
+    alpha, left = question.alpha, max(map(_left, samples))
+    status = decide(evidence, goal, alpha).status
+    # Among several parts, a refutation must also clear Holm's strictest threshold.
+    levels = {alpha, alpha / parts} if status == "refuted" else {alpha}
+    clear = all(
+        stopping.is_settled(evidence, bound, level, repeat_deviation=deviation, left=left)
+        for bound in goal.bounds
+        for level in levels
+    )
+    # The count of disagreeing rows has no stopping rule, so it must leave no doubt.
+    doubted = status == "holds" and objection(samples, goal, alpha / 10)
+    return clear and not doubted
+
+
+def _ranks_are_settled(
+    samples: Sequence[Sample], origins: judging.Origins, goal: Goal, question: Question, parts: int
+) -> bool:
+    drifts = np.array([_drift(sample) for sample in samples])
+    verdicts = set()
+    for shifts in (-drifts, 0.0, drifts):
+        evidence = judging.rank_test(
+            *judging.dataset_means(samples, origins, question, shifts), question
+        )
+        decision = decide(evidence, goal, question.alpha)
+        verdicts.add((decision.status, decision.p_against * parts <= question.alpha))
+    return len(verdicts) == 1
+
+
+def _folds(sample: Sample) -> int:
+    assert sample.layout.shape is not None
+    return sample.layout.shape[1]
+
+
+def _left(sample: Sample) -> float:
+    if sample.is_complete:
+        return 0.0
+    folds = _folds(sample)
+    return stopping.remaining(len(sample.a) // folds, len(sample.design.splits) // folds)
+
+
+def _drift(sample: Sample) -> float:
+    if sample.is_complete:
+        return 0.0
+    return stopping.drift(
+        float(sample.values.std(ddof=1)),
+        _folds(sample),
+        repeat_deviation=_repeat_deviation(sample),
+        left=_left(sample),
+    )
+
+
+def _repeat_deviation(sample: Sample) -> float:
+    if sample.is_complete:
+        return 0.0
+    return float(sample.values.reshape(-1, _folds(sample)).mean(axis=1).std(ddof=1))

@@ -1,0 +1,1 @@
+"""From the scores on one dataset to an estimate with an interval."""

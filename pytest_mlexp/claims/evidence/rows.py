@@ -1,0 +1,150 @@
+"""Evidence from the rows, for a single split and for pooled scores, which have no folds to vary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pytest_mlexp.claims.evidence.sample import Sample
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.hashing import derive_seed
+from pytest_mlexp.records import MetricRecord
+from pytest_mlexp.scores.combination import Term, label_in
+from pytest_mlexp.scores.series import FoldPredictions, RowScorer, Series
+from pytest_mlexp.stats import blocks
+from pytest_mlexp.stats.rounding import Floats, snap, without_dust
+from pytest_mlexp.stats.student import Student
+
+_RESAMPLES = 400
+
+
+class _Resampled(NamedTuple):
+    scores: Floats
+    units: int  # how many rows, or groups, were resampled
+
+
+# An arm is often in several claims, and resampling it takes longer than all the rest of one.
+_KNOWN: WeakKeyDictionary[Series, dict[object, _Resampled]] = WeakKeyDictionary()
+
+
+def _residuals(fold: FoldPredictions) -> Floats:
+    return fold.y.astype(float) - fold.values["predict"].reshape(fold.y.shape)
+
+
+def _log_losses(fold: FoldPredictions) -> Floats:
+    probabilities = fold.values["predict_proba"]
+    chosen = probabilities[fold.y[:, None] == fold.classes]
+    return -np.log(np.maximum(chosen, np.finfo(probabilities.dtype).eps))
+
+
+_ROW_SCORES: dict[str, Callable[[FoldPredictions], Floats]] = {
+    "accuracy": lambda fold: (fold.values["predict"] == fold.y) * 1.0,
+    "error_rate": lambda fold: (fold.values["predict"] != fold.y) * 1.0,
+    "mean_squared_error": lambda fold: _residuals(fold) ** 2,
+    "mean_absolute_error": lambda fold: np.abs(_residuals(fold)),
+    "log_loss": _log_losses,
+}
+
+
+def row_values(sample: Sample) -> Floats | None:
+    """Return the sample's value on each row of one split, if it is a mean over independent rows."""
+    metric = sample.metric
+    row_scores = _ROW_SCORES.get(metric.identity.removeprefix("neg_"))
+    if row_scores is None:
+        return None
+    folds = [_predictions(term, metric)[1][0] for term in sample.terms]
+    for fold in folds:
+        plain = fold.weights is None and fold.groups is None and fold.y.ndim == 1
+        if not (plain and np.array_equal(fold.rows, folds[0].rows)):
+            return None
+    scores = np.array([row_scores(fold) for fold in folds]) * (-1 if metric.is_negated else 1)
+    weights = np.array([term.weight for term in sample.terms])
+    return without_dust(weights @ scores, float(np.abs(scores).max()))
+
+
+def bootstrap(sample: Sample) -> Student:
+    """Return the sample's value with its standard error over resampled rows, or groups.
+
+    The resamples take the repeats in turn. Where many leave the metric undefined, the standard
+    error is unknown.
+    """
+    arms = [_resampled(term, sample.metric, sample.repeats) for term in sample.terms]
+    draws = sum(
+        (term.weight * arm.scores for term, arm in zip(sample.terms, arms, strict=True)),
+        start=np.zeros(_RESAMPLES),
+    )
+    defined, n = draws[np.isfinite(draws)], min(arm.units for arm in arms)
+    if n < 2:
+        raise UsageError(
+            f"The test part of {sample.label} has one group or row, which cannot tell how much "
+            f"{sample.metric.name} varies. Use cross-validation or a larger test part."
+        )
+    if len(defined) < 0.9 * _RESAMPLES:
+        return Student(sample.mean, math.inf, n - 1)
+    deviation = float(snap(defined.std(ddof=1), sample.scale))
+    return Student(sample.mean, deviation * math.sqrt(n / (n - 1)), n - 1)
+
+
+def _resampled(term: Term, metric: MetricRecord, repeats: int | None) -> _Resampled:
+    known, key = _KNOWN.setdefault(term.series, {}), (metric.identity, term.part, repeats)
+    if key not in known:
+        known[key] = _resample(*_predictions(term, metric, repeats))
+    return known[key]
+
+
+def _resample(scorer: RowScorer, repeats: list[FoldPredictions]) -> _Resampled:
+    units = [each.rows if each.groups is None else each.groups for each in repeats]
+    names = np.unique(np.concatenate(units))
+    members = [names.searchsorted(each) for each in units]
+    # Seeding by the rows gives arms with the same rows the same resamples.
+    rng = np.random.default_rng(derive_seed(0, "bootstrap", len(names), int(names.sum())))
+    scores = np.empty(_RESAMPLES)
+    for draw in range(_RESAMPLES):
+        times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+        own = members[draw % len(repeats)]
+        positions = np.arange(len(own)).repeat(times[own])
+        scores[draw] = scorer(repeats[draw % len(repeats)], positions)
+    return _Resampled(scores, len(names))
+
+
+def _predictions(
+    term: Term, metric: MetricRecord, repeats: int | None = None
+) -> tuple[RowScorer, list[FoldPredictions]]:
+    source = term.series.source
+    scorer = source.scorer(label_in(source, metric))
+    return scorer, source.by_repeat(term.series, scorer.kind, part=term.part, repeats=repeats)
+
+
+def depends_on_neighbours(sample: Sample) -> bool:
+    """Say whether the errors of the first repeat come in runs, in the order of the rows."""
+    design = sample.design
+    if design.kind not in ("kfold", "random", "holdout") or design.rows < blocks.FEWEST_ROWS:
+        return False
+    if sample.is_against_baseline or sample.metric.is_time:
+        return False
+    terms = [term for term in sample.terms if term.part == "test"]
+    try:
+        folds = [one.source.by_repeat(one, "predict", repeats=1)[0] for _, one, _ in terms]
+    except UsageError:  # stored results have no rows to look at
+        return False
+    return any(map(_has_runs_of_errors, folds))
+
+
+def _has_runs_of_errors(fold: FoldPredictions) -> bool:
+    problem = fold.problem
+    if fold.y.ndim > 1 or problem.table.groups is not None:
+        return False
+    # A file that is sorted by its target has runs of easy rows, and no harm done.
+    if problem.classes is None:
+        errors = _residuals(fold)
+        strata = np.sort(fold.y).searchsorted(fold.y) * blocks.BLOCKS // len(errors)
+    else:
+        strata = problem.encode(fold.y)
+        errors = np.sign(strata - problem.encode(fold.values["predict"])) * 1.0
+    _, once = np.unique(fold.rows, return_index=True)
+    # Neighbours can err in the same direction, or by the same amount.
+    return any(blocks.are_dependent(each[once], strata[once]) for each in (errors, abs(errors)))

@@ -1,0 +1,144 @@
+"""The scores that a claim has drawn on one dataset."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_mlexp.claims.checks import require_defined
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import Design, MetricRecord
+from pytest_mlexp.scores.combination import Term, basis_of, read_pooled, read_scores, terms_of
+from pytest_mlexp.scores.pairing import unit_of
+from pytest_mlexp.scores.series import Series
+from pytest_mlexp.stats.rounding import Floats, without_dust
+
+
+class Pair(NamedTuple):
+    a: Series
+    b: Series | None  # None where the claim is about a alone
+
+
+class Layout(NamedTuple):
+    """What the statistics need to know of a design."""
+
+    shape: tuple[int, int] | None  # repeats and folds, for a cross-validation with equal repeats
+    copies: int  # how many splits repeat an earlier one
+    tested: int  # test rows, summed over the splits
+    ratio: float  # of test rows to training rows
+
+
+def layout_of(design: Design) -> Layout:
+    _, indices, repeats, _, n_train, n_test = zip(*design.splits, strict=True)
+    folds = Counter(repeats)
+    regular = design.kind == "kfold" and len(set(folds.values())) == 1
+    return Layout(
+        shape=(len(folds), len(repeats) // len(folds)) if regular else None,
+        copies=0 if design.kind == "trials" else len(indices) - len(set(indices)),
+        tested=sum(n_test),
+        ratio=sum(n_test) / max(sum(n_train), 1),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    label: str
+    pair: Pair
+    a: Floats
+    b: Floats | None  # the other series' scores, or a baseline's
+    metric: MetricRecord
+    pooled: bool = False
+
+    @property
+    def design(self) -> Design:
+        return self.pair.a.design
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The fitted series behind `values`."""
+        a, b = self.pair
+        return terms_of(a) + ([] if b is None else terms_of(b, -1))
+
+    @cached_property
+    def scale(self) -> float:
+        return max(float(np.abs(side).max()) for side in (self.a, self.b) if side is not None)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The quantity that is tested, split by split."""
+        return self.a if self.b is None else without_dust(self.a - self.b, self.scale)
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.values.sum()) / len(self.values)
+
+    @property
+    def is_difference(self) -> bool:
+        return self.b is not None or len(self.terms) > 1
+
+    @property
+    def is_against_baseline(self) -> bool:
+        return self.b is not None and self.pair.b is None
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.a) == len(self.design.splits)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.design)
+
+    @property
+    def repeats(self) -> int | None:
+        """How many repeats have been drawn, or None if all have."""
+        return None if self.is_complete else self.design.splits[len(self.a) - 1].repeat + 1
+
+    @property
+    def support(self) -> float:
+        """How many test rows count as evidence. It is 0 where their number is unknown."""
+        share = min(basis_of(one, self.metric).support for one in self.pair if one is not None)
+        return share * min(self.design.rows, self.layout.tested)
+
+    def unit(self, relative: bool) -> float:
+        """Return what a margin of 1 amounts to on this dataset."""
+        if not relative or self.b is None:
+            return 1.0
+        if size := abs(float(self.b.mean())):
+            return size
+        raise UsageError(
+            f"A relative margin means nothing on {self.label}, where the score to compare with "
+            "is 0. Give an absolute margin."
+        )
+
+
+def read_samples(
+    pairs: Sequence[Pair], metric: MetricRecord, repeats: int | None = None
+) -> dict[Pair, Sample]:
+    """Read the pairs' scores, for all repeats or the first few."""
+    series = list(dict.fromkeys(one for pair in pairs for one in pair if one is not None))
+    read = read_scores(series, metric, repeats=repeats, for_claim=True)
+    scores = dict(zip(series, read, strict=True))
+    for one, values in scores.items():
+        _require_all_folds(one, len(values), repeats)
+        require_defined(one, values, metric)
+    samples = {}
+    for pair in pairs:
+        arms = [one for one in pair if one is not None]
+        pooled = any(basis_of(one, metric).pooled for one in arms)
+        a, *b = (read_pooled(one, metric, repeats) if pooled else scores[one] for one in arms)
+        samples[pair] = Sample(str(unit_of(pair.a)), pair, a, b[0] if b else None, metric, pooled)
+    return samples
+
+
+def _require_all_folds(series: Series, found: int, repeats: int | None) -> None:
+    wanted = len(series.design.first(repeats))
+    if found != wanted:
+        raise UsageError(
+            f"{series.experiment.algorithm} on {unit_of(series)} has scores for {found} of "
+            f"{wanted} folds, and a claim needs them all. Run the experiment to its end."
+        )

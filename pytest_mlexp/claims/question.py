@@ -1,0 +1,118 @@
+"""What a claim asks: its arms, and its options once they are checked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, get_args
+
+from pytest_mlexp.claims.checks import require_alpha
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import MetricRecord
+from pytest_mlexp.scores.combination import describe_metric, label_of
+from pytest_mlexp.scores.series import Series
+
+Across = Literal["typical", "each", "mean"]
+
+TESTS_WITHIN = (
+    "corrected_t",
+    "halves",
+    "5x2cv_t",
+    "5x2cv_f",
+    "bayes_t",
+    "t",
+    "binomial",
+    "mcnemar",
+    "bootstrap",
+)
+TESTS_ACROSS = ("wilcoxon", "sign", "bayes_signed_rank")
+_ACROSS_IN_WORDS = {
+    "typical": "on the typical dataset",
+    "each": "on each dataset",
+    "mean": "on average",
+}
+
+
+class Arm(NamedTuple):
+    """One side of a claim. Any failed series in it are ones that the user chose to leave out."""
+
+    series: tuple[Series, ...]
+    conditions: tuple[str, ...]
+
+    def qualify(self, label: str, shared: Sequence[str]) -> str:
+        """Add to a label the conditions that are this arm's alone."""
+        own = [condition for condition in self.conditions if condition not in shared]
+        name = label.removesuffix(" (train)")
+        return f"{name}[{', '.join(own)}]{label[len(name) :]}" if own else label
+
+    def name(self, shared: Sequence[str]) -> str:
+        return self.qualify(label_of(self.series[0]), shared)
+
+
+def shared_conditions(arms: Sequence[Arm]) -> list[str]:
+    return [one for one in arms[0].conditions if all(one in arm.conditions for arm in arms)]
+
+
+class Options(NamedTuple):
+    """A claim's options as they were given."""
+
+    metric: str | None
+    alpha: float
+    test: str | None
+    across: Across | None
+    relative: bool = False
+
+
+class Question(NamedTuple):
+    metric: MetricRecord
+    alpha: float
+    test: str | None
+    across: Across
+    relative: bool
+    stated: tuple[str, ...]  # the options that differ from the claim's defaults, in words
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.metric.greater_is_better else -1
+
+    @property
+    def is_bayesian(self) -> bool:
+        return self.test in ("bayes_t", "bayes_signed_rank")
+
+
+def ask(arms: Sequence[Arm], options: Options, default: Across) -> Question:
+    """Check a claim's options and fill in their defaults."""
+    require_alpha(options.alpha)
+    across = _across(options, default)
+    stated = {
+        _ACROSS_IN_WORDS[across]: across != default,
+        f"alpha {options.alpha:g}": options.alpha != 0.05,
+        f"test {options.test}": options.test is not None,
+    }
+    return Question(
+        metric=describe_metric([one for arm in arms for one in arm.series], options.metric),
+        alpha=float(options.alpha),
+        test=options.test,
+        across=across,
+        relative=options.relative,
+        stated=tuple(words for words, differs in stated.items() if differs),
+    )
+
+
+def _across(options: Options, default: Across) -> Across:
+    test, across = options.test, options.across
+    if across is not None and across not in get_args(Across):
+        raise UsageError(f'across must be "typical", "each" or "mean", not {across!r}.')
+    if test is None:
+        return across or default
+    if test not in (*TESTS_WITHIN, *TESTS_ACROSS):
+        raise UsageError(
+            f"Unknown test {test!r}. Within a dataset there are {', '.join(TESTS_WITHIN)}; "
+            f"across datasets, {', '.join(TESTS_ACROSS)}."
+        )
+    implied: Across = "typical" if test in TESTS_ACROSS else "each"
+    poolable = test in ("corrected_t", "halves", "t", "bootstrap")
+    if across not in (None, implied) and not (across == "mean" and poolable):
+        raise UsageError(
+            f"test={test!r} goes with across={implied!r}, not {across!r}. Leave one of them out."
+        )
+    return across or implied

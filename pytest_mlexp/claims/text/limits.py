@@ -1,0 +1,77 @@
+"""Where no test can be trusted: what the verdict then says, and the sounder claim that it names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from pytest_mlexp.claims.evidence.rows import depends_on_neighbours
+from pytest_mlexp.claims.evidence.sample import Sample
+from pytest_mlexp.claims.outcome import Outcome, Row
+from pytest_mlexp.claims.question import Question
+from pytest_mlexp.scores.combination import label_of
+from pytest_mlexp.scores.pairing import listing
+from pytest_mlexp.scores.series import Series
+
+HEURISTIC = "heuristic"
+_SEED_NAMES = ("random_state", "random_seed", "seed")
+
+
+def limits(outcome: Outcome, question: Question) -> Iterator[tuple[str | None, str]]:
+    """Yield each limit of the evidence, with its mark if the test's error rate does not hold."""
+    rows = outcome.rows
+    if any(row.sample.design.kind == "time" for row in rows):
+        yield HEURISTIC, "time-ordered splits: the test is a heuristic, too lax under drift"
+    # A rank test counts datasets, whatever the rows of each are like.
+    if outcome.pooled == 1 or question.across != "typical":
+        if dependent := [row.label for row in rows if depends_on_neighbours(row.sample)]:
+            text = (
+                f"heuristic: neighbouring rows of {listing(dependent)} have similar errors, so "
+                "shuffled folds flatter the scores; give the Dataset groups=, or use "
+                "cv=TimeSeriesSplit()"
+            )
+            yield HEURISTIC, text
+        if any(map(_caps_a_loss, rows)):
+            text = (
+                "heuristic: rare large errors that these rows lack could make "
+                f"{question.metric.name} worse than any test can see; a comparison with another "
+                "algorithm is sounder"
+            )
+            yield HEURISTIC, text
+    yield from _fixed_seeds([row.sample for row in rows])
+
+
+def _caps_a_loss(row: Row) -> bool:
+    """Whether the claim bounds one arm on the side where its metric has no end."""
+    sample, goal, traits = row.sample, row.goal, row.sample.metric.traits
+    if sample.is_difference or sample.metric.is_time or traits.is_rate:
+        return False
+    return math.isfinite(goal.high - traits.low) or math.isfinite(traits.high - goal.low)
+
+
+def _seeds(series: Series) -> set[str]:
+    return {
+        name
+        for name, value in series.parameters.items()
+        if name.rpartition("__")[2] in _SEED_NAMES and value is not None
+    }
+
+
+def _differ_in_seeds_alone(a: Series, b: Series) -> bool:
+    differing = {name for name, _ in a.parameters.items() ^ b.parameters.items()}
+    same_data = a.experiment.dataset_key == b.experiment.dataset_key
+    return same_data and bool(differing) and differing <= _seeds(a) | _seeds(b)
+
+
+def _fixed_seeds(samples: list[Sample]) -> Iterator[tuple[str | None, str]]:
+    compared = [
+        [term.series for term in sample.terms]
+        for sample in samples
+        if sample.design.kind != "trials" and len({term.series for term in sample.terms}) > 1
+    ]
+    way_out = "leave random_state unset, so that each fold draws its own"
+    if any(len(arms) == 2 and _differ_in_seeds_alone(*arms) for arms in compared):
+        text = "heuristic: the arms differ in a fixed seed alone, so this is true of those seeds"
+        yield HEURISTIC, f"{text} and not of the algorithm; {way_out}"
+    elif fixed := dict.fromkeys(label_of(one) for arms in compared for one in arms if _seeds(one)):
+        yield None, f"fixed seed in {listing(fixed)}: for a claim about any seed, {way_out}"

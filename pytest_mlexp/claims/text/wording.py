@@ -1,0 +1,251 @@
+"""Putting a judged claim into words, and announcing it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
+
+from pytest_mlexp.claims.outcome import Outcome, Row
+from pytest_mlexp.claims.question import Arm, Question, shared_conditions
+from pytest_mlexp.claims.text import notes
+from pytest_mlexp.claims.text.table import formatter, table_lines
+from pytest_mlexp.claims.verdict import Verdict
+from pytest_mlexp.records import Claim, ClaimRow
+from pytest_mlexp.scores.pairing import crossed_factors, unit_of
+from pytest_mlexp.scores.selection import describe
+from pytest_mlexp.scores.series import Observer, running_test
+from pytest_mlexp.stats.rounding import snap
+from pytest_mlexp.words import counted
+
+_MOST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What sets one kind of claim's text apart."""
+
+    predicate: str  # follows the first arm's name
+    stated: Sequence[str] = ()  # such as the margin
+    headings: Sequence[str] = ()
+    subject: str | None = None  # in place of the first arm's name
+    failure: str = "worse"  # what a dataset that refutes it is called
+    ends: Sequence[tuple[float, float]] = ()  # for a trend: each row's last and first mean
+    unit: str = "dataset"  # what a row is
+    is_bound: bool = False
+    is_crossing: bool = False
+    written_to: str | None = None  # the baseline file, if the scores go there unjudged
+    marks: Sequence[str] = ()
+    after_evidence: Sequence[str] = ()
+    closing: Sequence[str] = ()
+
+
+def margin_text(margin: float, question: Question) -> str:
+    return f"{100 * margin:.4g}%" if question.relative else f"{margin:.4g}"
+
+
+def observer_of(arm: Arm) -> Observer | None:
+    return running_test.get() or arm.series[0].source.observer
+
+
+def announce(
+    arms: Sequence[Arm], outcome: Outcome, question: Question, wording: Wording
+) -> Verdict:
+    """Make the verdict, and tell the running test of it."""
+    observer = observer_of(arms[0])
+    verdict = Verdict(_record(arms, outcome, question, wording, observer))
+    if observer is not None:
+        observer.judged(verdict)
+    return verdict
+
+
+def _record(
+    arms: Sequence[Arm],
+    outcome: Outcome,
+    question: Question,
+    wording: Wording,
+    observer: Observer | None,
+) -> Claim:
+    claim = _claim(arms, question, wording)
+    headline = f"{outcome.status.upper()}: {claim}: {_summary(outcome, question, wording)}"
+    rows = [_row(row, wording, position) for position, row in enumerate(outcome.rows)]
+    cautions = [] if wording.written_to else list(notes.cautions(outcome, question))
+    lines = [
+        *_findings(outcome, question, wording),
+        *(text for _, text in cautions),
+        *_left_out(arms),
+        *_advice(outcome, question, wording),
+        notes.evidence_note(outcome, wording.unit),
+        *wording.after_evidence,
+        *([f"rerun: {observer.rerun}"] if observer and observer.rerun else []),
+        *wording.closing,
+    ]
+    p_value = 1.0 if outcome.is_identical else _plain(outcome.decision.p_for)
+    return Claim(
+        test=observer.test if observer else None,
+        claim=claim,
+        status=outcome.status,
+        estimate=_plain(outcome.estimate),
+        low=_plain(outcome.decision.low),
+        high=_plain(outcome.decision.high),
+        p_value=None if question.is_bayesian else p_value,
+        method=outcome.method,
+        metric=question.metric.name,
+        greater_is_better=question.metric.greater_is_better,
+        arms=tuple(wording.headings),
+        rows=tuple(rows),
+        headline=headline,
+        notes=tuple(lines),
+        text="\n  ".join([headline, *_table(rows, outcome, question, wording), *lines]),
+        marks=(*wording.marks, *dict.fromkeys(mark for mark, _ in cautions if mark)),
+        details={
+            "alpha": question.alpha,
+            "across": question.across,
+            "identity": question.metric.identity,
+            **outcome.details,
+        },
+    )
+
+
+def _plain(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _claim(arms: Sequence[Arm], question: Question, wording: Wording) -> str:
+    shared = shared_conditions(arms)
+    options = ", ".join([question.metric.name, *wording.stated, *question.stated])
+    text = f"{wording.subject or arms[0].name(shared)} {wording.predicate} ({options})"
+    first, *others = dict.fromkeys(unit_of(one) for arm in arms for one in arm.series)
+    if first.dataset and not others:
+        text += f" on {first}"
+        shared = [one for one in shared if one != f"dataset={first.dataset}"]
+    shared += [one for one in _fixed_levels(arms) if one not in shared]
+    return f"{text} where {' and '.join(shared)}" if shared else text
+
+
+def _fixed_levels(arms: Sequence[Arm]) -> list[str]:
+    """Name the factors that were given one level, which no selection has had to mention."""
+    series = [one for arm in arms for one in arm.series]
+    selected = " ".join(condition for arm in arms for condition in arm.conditions)
+    return [
+        describe(name, level)
+        for name, level in crossed_factors(series[0]).items()
+        if name not in selected
+        and all(crossed_factors(one).get(name, ...) == level for one in series)
+    ]
+
+
+def _summary(outcome: Outcome, question: Question, wording: Wording) -> str:
+    rows, status = outcome.rows, outcome.status
+    if wording.written_to:
+        return f"recorded for {wording.written_to}"
+    if outcome.is_identical:
+        return "the arms are identical"
+    if wording.is_crossing:
+        failed = "not so" if status == "refuted" else "too close to call"
+        ends = "behind at the start and ahead at the end"
+        return ends if status == "holds" else f"{failed} at {outcome.label}"
+    direction = 1 if wording.is_bound else question.direction
+    up, down = ("higher", "lower") if wording.is_bound else ("better", "worse")
+    gaps = [row.sample.mean - row.goal.reference for row in rows]
+    leads = direction * snap(gaps, [row.sample.scale for row in rows])
+    if len(rows) == 1:
+        size = abs(float(leads[0]))
+        found = f"{up if leads[0] > 0 else down} by {formatter([size])(size)}" if size else "level"
+        return f"{found}, too close to call" if status == "inconclusive" else found
+    datasets = {unit_of(row.sample.pair.a) for row in rows}
+    whole = f"of {len(rows)} {wording.unit if len(datasets) == len(rows) else 'comparison'}s"
+    if question.across == "each" or len(datasets) == 1:
+        count = sum(row.decision is not None and row.decision.status == status for row in rows)
+        failure = (
+            ("not so" if wording.ends else "not better") if outcome.goal.strict else wording.failure
+        )
+        word = {"holds": "shown", "refuted": failure, "inconclusive": "too close to call"}[status]
+        return f"{word} on {count} {whole}"
+    wins, ties, losses = (int(side.sum()) for side in (leads > 0, leads == 0, leads < 0))
+    return f"{up} on {wins} {whole}, tied on {ties}, {down} on {losses}"
+
+
+def _row(row: Row, wording: Wording, position: int) -> ClaimRow:
+    sample, decision = row.sample, row.decision
+    b: float | None
+    if wording.ends:
+        a, b = wording.ends[position]
+    elif sample.b is None:
+        a, b = sample.mean, None
+    else:
+        a, b = float(sample.a.mean()), float(sample.b.mean())
+    return ClaimRow(
+        label=row.label,
+        a=a,
+        b=b,
+        difference=None if b is None else sample.mean,
+        low=_plain(decision.low) if decision else None,
+        high=_plain(decision.high) if decision else None,
+        status=decision.status if decision else None,
+    )
+
+
+def _table(
+    rows: Sequence[ClaimRow], outcome: Outcome, question: Question, wording: Wording
+) -> list[str]:
+    hidden = []
+    if len(rows) > _MOST_ROWS:
+        slack = [row.goal.slack(row.sample.mean) for row in outcome.rows]
+        order = sorted(range(len(rows)), key=lambda i: (rows[i].status == "holds", slack[i]))
+        hidden = [f"... and {len(rows) - _MOST_ROWS} more that do better; see verdict.record.rows"]
+        rows = [rows[i] for i in order[:_MOST_ROWS]]
+    headings = [
+        wording.unit if outcome.rows[0].sample.design.kind != "trials" else "",
+        *wording.headings,
+    ]
+    if outcome.rows[0].sample.is_against_baseline:  # which came first, and so is shown first
+        headings[1:] = reversed(headings[1:])
+        rows = [replace(row, a=row.b, b=row.a) for row in rows if row.b is not None]
+    if len(wording.headings) > 1:
+        headings.append("trend" if wording.ends else "difference")
+    statuses = len(rows) > 1 and outcome.pooled == 1 and outcome.status != "holds"
+    return [*table_lines(rows, headings, alpha=question.alpha, statuses=statuses), *hidden]
+
+
+def _findings(outcome: Outcome, question: Question, wording: Wording) -> list[str]:
+    lines = []
+    if not outcome.is_identical:
+        lines.append(notes.estimate_note(outcome, question))
+        datasets = {unit_of(row.sample.pair.a) for row in outcome.rows}
+        if (
+            len(datasets) > 1
+            and wording.unit == "dataset"
+            and (outcome.goal.strict or outcome.pooled > 1)
+        ):
+            lines.append(notes.worst_note(outcome.rows))
+    return [*lines, *outcome.notes]
+
+
+def _left_out(arms: Sequence[Arm]) -> list[str]:
+    failed = {unit_of(one) for arm in arms for one in arm.series if one.error is not None}
+    return [f"left out: {counted(len(failed), 'failed point')}"] if failed else []
+
+
+def _advice(outcome: Outcome, question: Question, wording: Wording) -> list[str]:
+    if outcome.status != "inconclusive":
+        return []
+    lines = []
+    needed, goal = outcome.margin_needed, outcome.goal
+    has_margin = not (wording.ends or wording.is_crossing or question.is_bayesian)
+    if has_margin and math.isfinite(needed):
+        # Rounding away from the interval keeps the advice true.
+        size = float(Context(2, ROUND_CEILING).create_decimal(needed + 1e-9 * abs(needed)))
+        if wording.is_bound:
+            bound = goal.reference + (size if math.isfinite(goal.above) else -size)
+            lines.append(f"the tightest bound that would hold: {bound:.12g}")
+        elif not goal.strict:
+            lines.append(f"the smallest margin that would hold: {size:g}")
+        elif size < 0:
+            lines.append(f"what would hold: by={-size:g}")
+        else:
+            relative = ", relative=True" * question.relative
+            across = f', across="{question.across}"' * (outcome.pooled > 1)
+            lines.append(f"what would hold: no_worse_than with margin={size:g}{relative}{across}")
+    return [*lines, notes.what_would_help(outcome, question)]

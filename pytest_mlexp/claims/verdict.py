@@ -1,0 +1,82 @@
+"""The answer to a claim."""
+
+from __future__ import annotations
+
+import math
+
+from pytest_mlexp.errors import Inconclusive
+from pytest_mlexp.records import Claim, Status
+
+
+class Verdict:
+    """True if the claim holds and false if it is refuted; `str()` gives the evidence.
+
+    Testing the truth of an inconclusive verdict raises `Inconclusive`, so that neither
+    `assert verdict` nor `assert not verdict` can pass for lack of evidence.
+    """
+
+    def __init__(self, record: Claim) -> None:
+        self._record = record
+        self._looked_at = False
+
+    @property
+    def record(self) -> Claim:
+        """The verdict as plain data. Reading it does not count as looking at the verdict."""
+        return self._record
+
+    @property
+    def looked_at(self) -> bool:
+        """Whether its truth, status or numbers were read; if not, an `assert` was forgotten."""
+        return self._looked_at
+
+    def _look(self) -> Claim:
+        self._looked_at = True
+        return self._record
+
+    @property
+    def status(self) -> Status:
+        """One of "holds", "refuted" and "inconclusive"."""
+        return self._look().status
+
+    @property
+    def estimate(self) -> float | None:
+        """The difference a - b, or the value that was bounded, in the metric's own units."""
+        return self._look().estimate
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The estimate's interval, of level 1 - 2 * alpha. An unknown end is infinite."""
+        low, high = self._look().low, self._record.high
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+    @property
+    def p_value(self) -> float | None:
+        """The one-sided p-value, small when the claim holds. Bayesian tests have none."""
+        return self._look().p_value
+
+    @property
+    def test(self) -> str:
+        """The statistical test that decided."""
+        return self._record.method
+
+    @property
+    def crossing(self) -> float | str | None:
+        """For `overtakes`, the level at which the mean curves last cross, if they do."""
+        return self._record.details.get("crossing")
+
+    def __bool__(self) -> bool:
+        __tracebackhide__ = True
+        if self.status == "inconclusive":
+            raise Inconclusive(self._record.text)
+        return self.status == "holds"
+
+    def __str__(self) -> str:
+        return self._record.text
+
+    def __repr__(self) -> str:
+        return f"<{self._record.status.upper()}: {self._record.claim}>"
+
+    def _repr_html_(self) -> str:
+        from pytest_mlexp import analysis
+
+        return analysis.claim_html(self._record)

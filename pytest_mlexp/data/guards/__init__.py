@@ -1,0 +1,1 @@
+"""Guards against data that gives the answers away."""

@@ -1,1 +1,0 @@
-"""Planning, fitting and scoring folds."""

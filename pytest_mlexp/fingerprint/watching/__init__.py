@@ -1,0 +1,1 @@
+"""What a fit reads while it runs: files, variables and settings."""

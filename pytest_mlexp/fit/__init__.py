@@ -1,0 +1,1 @@
+"""From a job and a split to fitted, scored folds."""

@@ -1,0 +1,1 @@
+"""Ways to do less work for the same scores."""

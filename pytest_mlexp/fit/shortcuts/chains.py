@@ -1,0 +1,80 @@
+"""An estimator as a chain of steps, so that algorithms can share the steps that they agree on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import sklearn
+from sklearn.pipeline import Pipeline
+
+from pytest_mlexp.fingerprint import Fingerprint, fingerprint
+from pytest_mlexp.fit.shortcuts import ensembles
+from pytest_mlexp.hashing import digest, unique_key
+from pytest_mlexp.spec.estimators.algorithm import Algorithm, is_pairwise
+from pytest_mlexp.spec.estimators.seeds import Template
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    names: tuple[str, ...]  # of a pipeline's steps; empty for any other estimator
+    steps: tuple[Any, ...]
+    prefixes: tuple[str, ...]  # a key for each leading step, with all before it
+    library_steps: int  # how many of those come before any project code
+    family: str  # equal where only the size of the final ensemble differs
+    size: int | None
+    pairwise: bool
+
+    @property
+    def root(self) -> str:
+        """Chains with one root have work in common."""
+        return self.prefixes[0] if self.prefixes else self.family
+
+    def templates(self) -> list[Template]:
+        paths: list[tuple[str, ...]] = [(name,) for name in self.names] or [()]
+        return [Template(step, path) for step, path in zip(self.steps, paths, strict=True)]
+
+
+def chain_of(algorithm: Algorithm, *, share_steps: bool, share_sizes: bool) -> Chain:
+    """Split an algorithm. Pipelines are fitted step by step, shared or not, for one outcome."""
+    estimator = algorithm.estimator
+    named = _plain_steps(estimator)
+    names, steps = zip(*named, strict=True) if named else ((), (estimator,))
+    pairwise = is_pairwise(estimator)
+    key, keys, library_steps = digest(pairwise), [], 0
+    for position, (name, step) in enumerate(named[:-1]):
+        found = fingerprint(step) if share_steps else None
+        key = _extended(key, name, step, found) if found else unique_key()
+        keys.append(key)
+        if found and found.key and not found.modules and library_steps == position:
+            library_steps += 1
+    size = ensembles.size_of(steps[-1]) if share_sizes else None
+    last = ensembles.resized(steps[-1], 1) if size else None
+    found = fingerprint(last) if size else None
+    # Project code inside an ensemble, or patched into it, may not leave its members independent.
+    if found and not found.modules:
+        family = _extended(key, names[-1] if names else "", last, found)
+    else:
+        family, size = unique_key(), None
+    return Chain(names, steps, tuple(keys), library_steps, family, size, pairwise)
+
+
+def _extended(key: str, name: str, step: Any, found: Fingerprint) -> str:
+    # A step's name matters only through the seeds that are derived from it.
+    seeded_by = name if Template(step).unseeded else ""
+    return digest(key, seeded_by, found.key or unique_key())
+
+
+def _plain_steps(estimator: Any) -> list[tuple[str, Any]]:
+    """Return a pipeline's steps if fitting them in turn is all that it would do."""
+    if type(estimator) is not Pipeline or sklearn.get_config()["enable_metadata_routing"]:
+        return []
+    patched = any(
+        not vars(Pipeline)[name].__module__.startswith("sklearn.") for name in ("fit", "predict")
+    )
+    steps = [(name, step) for name, step in estimator.steps if step not in (None, "passthrough")]
+    valid = len(dict(estimator.steps)) == len(estimator.steps) and all(
+        hasattr(step, "fit") and hasattr(step, "transform") for _, step in steps[:-1]
+    )
+    plain = estimator.transform_input in (None, (), ("X_val",))
+    return steps if valid and plain and not patched else []

@@ -1,0 +1,116 @@
+"""A fold's data on its way through a pipeline's leading steps."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pytest_mlexp import randomness
+from pytest_mlexp.data.cache import size_in_bytes
+from pytest_mlexp.data.table import Rows, has_mutable_cells, unshare_cells
+from pytest_mlexp.fit import clock
+from pytest_mlexp.fit.job import Caught, drain
+from pytest_mlexp.fit.shortcuts.arrays import is_numeric_frame
+from pytest_mlexp.records import Part
+from pytest_mlexp.spec.estimators.groups import given_groups
+
+_NO_TIME = clock.Seconds()
+_STATE_BYTES = 50_000  # of the global generators
+
+
+class Stage(NamedTuple):
+    """A fold's data after some leading steps, with what it took to get there."""
+
+    X: Any  # what the next step is fitted on
+    inputs: Mapping[Part, Any]  # what it predicts from
+    steps: tuple[Any, ...] = ()
+    state: randomness.GlobalState | None = None  # of the global generators; None before any step
+    fit_time: clock.Seconds = _NO_TIME
+    predict_time: float = 0.0
+    warnings: tuple[warnings.WarningMessage, ...] = ()
+
+    def private(self) -> Stage:
+        """Return a copy whose data a step with copy=False is free to overwrite."""
+        return self._replace(
+            X=copied(self.X), inputs={part: copied(X) for part, X in self.inputs.items()}
+        )
+
+    def as_arrays(self) -> Stage:
+        """Return the stage with the values of its DataFrames, if those are all numbers."""
+        if not all(map(is_numeric_frame, (self.X, *self.inputs.values()))):
+            return self
+        inputs = {part: X.to_numpy() for part, X in self.inputs.items()}
+        return self._replace(X=self.X.to_numpy(), inputs=inputs)
+
+
+def copied(X: Any) -> Any:
+    # copy.copy keeps an array's memory order, on which the last bits of a fit can depend.
+    X = X.copy() if hasattr(X, "iloc") or hasattr(X, "tocsr") else copy.copy(X)
+    return unshare_cells(X) if has_mutable_cells(X) else X
+
+
+def transform(step: Any, stage: Stage, y: Any, train: Rows, caught: Caught) -> Stage:
+    with given_groups(step, train) as arguments:
+        started = clock.now()
+        if hasattr(step, "fit_transform"):
+            X = step.fit_transform(stage.X, y, **arguments)
+        else:
+            X = step.fit(stage.X, y, **arguments).transform(stage.X)
+    fit_time, state = clock.since(started), randomness.global_state()
+    fitted = clock.wall()
+    inputs: dict[Part, Any] = {"test": step.transform(stage.inputs["test"])}
+    predict_time = clock.wall() - fitted
+    if "train" in stage.inputs:  # not X: fit_transform may cross-fit, as TargetEncoder does
+        inputs["train"] = step.transform(stage.inputs["train"])
+    randomness.set_global_state(state)  # a pipeline would not have transformed the test part yet
+    return Stage(
+        X,
+        inputs,
+        (*stage.steps, step),
+        state,
+        stage.fit_time.plus(fit_time),
+        stage.predict_time + predict_time,
+        (*stage.warnings, *drain(caught)),
+    )
+
+
+class RecentStages:
+    """Stages that a later call may start from, without their fitted steps, up to a size."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._size = 0
+        self._stages: OrderedDict[Hashable, tuple[Stage, int]] = OrderedDict()
+
+    def get(self, key: Hashable) -> Stage | None:
+        return self._stages[key][0].private() if key in self._stages else None
+
+    def keep(self, key: Hashable, stage: Stage) -> None:
+        parts = [stage.X, *stage.inputs.values()]
+        if key in self._stages or not all(map(_holds_numbers, parts)):
+            return
+        size = _STATE_BYTES + sum(map(size_in_bytes, parts))
+        # Larger ones would push each other out before a second algorithm came to them.
+        if size <= self._limit / 10:
+            self._stages[key] = stage.private()._replace(steps=()), size
+            self._size += size
+            while self._size > self._limit:
+                self._size -= self._stages.popitem(last=False)[1][1]
+
+
+def _holds_numbers(X: Any) -> bool:
+    """Say whether a copy of X shares nothing that a learner could change."""
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return np.dtype(object) not in list(X.dtypes)
+    return (
+        type(X) is np.ndarray or (sparse.issparse(X) and X.format == "csr")
+    ) and not X.dtype.hasobject
+
+
+RECENT = RecentStages(limit=256 << 20)

@@ -1,0 +1,1 @@
+"""Which stored folds serve a request, and which must be fitted."""

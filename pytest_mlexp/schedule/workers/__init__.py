@@ -1,0 +1,1 @@
+"""The places where a fold can be fitted."""

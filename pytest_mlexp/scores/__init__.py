@@ -1,0 +1,1 @@
+"""Series of fold scores: selecting, pairing and combining them."""

@@ -1,0 +1,155 @@
+"""Which series may be compared with which, and which datasets count as one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.records import POINT, Level
+from pytest_mlexp.scores.combination import label_of
+from pytest_mlexp.scores.series import Series
+
+
+class Unit(NamedTuple):
+    """What a claim counts as a dataset: one, or a point of a sweep."""
+
+    dataset: str
+    point: Level
+
+    def __str__(self) -> str:
+        if self.point is None:
+            return self.dataset or "trials"
+        return f"{self.dataset} point {self.point}".strip()
+
+
+def unit_of(series: Series) -> Unit:
+    return Unit(series.experiment.dataset, series.experiment.factors.get(POINT))
+
+
+def crossed_factors(series: Series) -> Mapping[str, Level]:
+    """Return the series' factors, unless they merely describe a sweep's point."""
+    factors = series.experiment.factors
+    return {} if POINT in factors else factors
+
+
+def level_of(series: Series, name: str) -> Level:
+    """Return the series' algorithm, or its level of a factor."""
+    if name == "algorithm":
+        return series.experiment.algorithm
+    return series.experiment.factors.get(name)
+
+
+def levels_of(series: Iterable[Series], name: str) -> list[Level]:
+    return list(dict.fromkeys(level_of(one, name) for one in series))
+
+
+def varying(series: Sequence[Series]) -> list[str]:
+    """Return which of "algorithm" and the factors take more than one value."""
+    names = dict.fromkeys(name for one in series for name in crossed_factors(one))
+    return [name for name in ("algorithm", *names) if len(levels_of(series, name)) > 1]
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Name the first few of some items."""
+    names = [str(item) for item in items]
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ("; " if any(", " in name for name in names) else ", ").join(names[:most]) + more
+
+
+def require_selected(series: Sequence[Series], *, free: Sequence[str] = ()) -> None:
+    """Refuse series that mix algorithms or a factor's levels, but for those that are `free`."""
+    for name in varying(series):
+        if name not in free:
+            levels = levels_of(series, name)
+            first = repr(levels[0])
+            way = f"results[{first}]" if name == "algorithm" else f"results.where({name}={first})"
+            raise UsageError(
+                f"These results mix {len(levels)} values of {name} ({listing(levels)}), and an "
+                f"average over them could hide a failure at one. Select one, as in {way}."
+            )
+    _group(series, free, free)
+
+
+def pair(a: Sequence[Series], b: Sequence[Series]) -> list[tuple[Series, Series]]:
+    """Match series by dataset and by whatever varies on both sides.
+
+    What varies on one side only is compared, level by level, with the other side's one series.
+    """
+    in_a, in_b = varying(a), varying(b)
+    shared = [name for name in in_a if name in in_b]
+    if shared != in_a and set(shared) != set(in_b):
+        raise UsageError(
+            f"Cannot pair results that vary in {listing(in_a)} with results that vary in "
+            f"{listing(in_b)}. Select with [...] or where() until one side's levels match."
+        )
+    left, right = _group(a, shared, in_a), _group(b, shared, in_b)
+    if _are_two_variants(a, b):
+        left, right = ({key[1:]: group for key, group in side.items()} for side in (left, right))
+    for own, opposite, lacking in ((left, right, b), (right, left, a)):
+        if missing := [" ".join(map(str, key)) for key in own if key not in opposite]:
+            raise UsageError(
+                f"Cannot pair these results: {label_of(lacking[0])} has no scores for "
+                f"{listing(missing)}. Evaluate both sides on the same datasets and levels, or "
+                "select those that they share with where()."
+            )
+    pairs = [(one, other) for key in left for one in left[key] for other in right[key]]
+    for one, other in pairs:
+        require_paired(one, other)
+    return pairs
+
+
+def _are_two_variants(a: Sequence[Series], b: Sequence[Series]) -> bool:
+    """Whether each side is one dataset, split like the other's, as in an ablation of features."""
+    units = [{unit_of(one) for one in side} for side in (a, b)]
+    single = len(units[0]) == len(units[1]) == 1
+    return single and units[0] != units[1] and a[0].design.key == b[0].design.key
+
+
+def _group(
+    series: Sequence[Series], by: Sequence[str], distinct: Sequence[str]
+) -> dict[tuple[Hashable, ...], list[Series]]:
+    groups: dict[tuple[Hashable, ...], list[Series]] = defaultdict(list)
+    seen = set()
+    for one in series:
+        unit = unit_of(one)
+        identity = (unit, *(level_of(one, name) for name in distinct))
+        if identity in seen:
+            raise UsageError(
+                f"These results hold {label_of(one)} on {unit} more than once, from different "
+                "evaluations. Select the results of one."
+            )
+        seen.add(identity)
+        groups[unit, *(f"{name}={level_of(one, name)!r}" for name in by)].append(one)
+    return dict(groups)
+
+
+def require_paired(a: Series, b: Series) -> None:
+    """Refuse two series whose scores do not belong together split by split."""
+    if a.error or b.error:
+        return
+    problem = f"Cannot compare {label_of(a)} with {label_of(b)} on {unit_of(a)} fold by fold"
+    if a.design.kind != "trials" and unit_of(a) == unit_of(b) and a.origin != b.origin:
+        raise UsageError(f"{problem}: the name stands for different data on each side.")
+    if a.design.key != b.design.key:
+        raise UsageError(
+            f"{problem}: they were scored on different splits ({len(a.design.splits)} under seed "
+            f"{a.experiment.seed}, and {len(b.design.splits)} under seed {b.experiment.seed}). "
+            "Give both the same cv and seed, or evaluate them in one call."
+        )
+
+
+def by_origin(series: Sequence[Series]) -> list[list[int]]:
+    """Group the positions of series, one a dataset, that are variants of the same data."""
+    groups = defaultdict(list)
+    names: dict[str | None, str] = {}
+    for position, one in enumerate(series):
+        unit, key = unit_of(one), one.experiment.dataset_key
+        if unit.point is None and names.setdefault(key, unit.dataset) != unit.dataset:
+            raise UsageError(
+                f"The datasets {names[key]!r} and {unit.dataset!r} hold the very same data, "
+                "which would count twice as evidence. Leave one of them out."
+            )
+        groups[unit if key is None else one.origin].append(position)
+    return list(groups.values())

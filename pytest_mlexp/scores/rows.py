@@ -1,0 +1,113 @@
+"""Predictions beside the true values: for a fold, joined for a repeat, and scored on any rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_mlexp.data.table import Rows
+from pytest_mlexp.randomness import globals_restored
+from pytest_mlexp.records import Part
+from pytest_mlexp.scores.series import FoldPredictions
+from pytest_mlexp.spec.metrics import Predicted, Scorer
+from pytest_mlexp.spec.plan import Experiment
+from pytest_mlexp.spec.problem import Problem
+
+
+def fold_predictions(
+    experiment: Experiment,
+    position: int,
+    part: Part,
+    stored: Mapping[str, tuple[str, NDArray[Any]]],
+) -> FoldPredictions:
+    """Put stored arrays, each under the name that was asked for, beside the truth."""
+    data, condition = experiment.data, experiment.condition
+    assert data is not None
+    problem, split, clusters = (
+        data.problem(),
+        experiment.design.splits[position],
+        data.splits.groups,
+    )
+    if condition.levels:
+        with globals_restored():
+            parts = condition.parts(problem, data.splits, position, data.seed, features=False)
+        rows = parts[part == "test"]
+    else:
+        rows = problem.rows(data.splits.indices(position)[part == "test"], features=False)
+    return FoldPredictions(
+        repeat=split.repeat,
+        fold=split.fold,
+        rows=rows.positions,
+        y=rows.y,
+        weights=rows.sample_weight,
+        groups=None if clusters is None else clusters[rows.positions],
+        values={name: _readable(name, *kept, problem) for name, kept in stored.items()},
+        problem=problem,
+    )
+
+
+def _readable(name: str, kind: str, values: NDArray[Any], problem: Problem) -> NDArray[Any]:
+    if problem.classes is None:
+        return values
+    if name == "predict":
+        return problem.classes[values]
+    if name == "votes" and kind.endswith("decision_function"):
+        # AdaBoost adds a member's weight to the class it chose, and takes it evenly from the rest.
+        if values.ndim == 1:
+            values = np.column_stack([-values, values]) / 2
+        present = values > np.finfo(values.dtype).min
+        classes = present.sum(axis=1, keepdims=True)
+        return np.where(present, (values * present * (classes - 1) + 1) / classes, 0)
+    return values
+
+
+def join(folds: Iterable[FoldPredictions]) -> FoldPredictions:
+    """Return the predictions of several folds as those of one, in the order of the rows."""
+    parts = list(folds)
+    order = np.argsort(np.concatenate([part.rows for part in parts]), kind="stable")
+
+    def joined(arrays: list[Any]) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays)[order]
+
+    columns = {
+        name: joined([getattr(part, name) for part in parts])
+        for name in ("rows", "y", "weights", "groups")
+    }
+    values = {kind: joined([part.values[kind] for part in parts]) for kind in parts[0].values}
+    return replace(parts[0], values=values, **columns)
+
+
+@dataclass(frozen=True)
+class PredictionScorer:
+    """A scorer as a `RowScorer`."""
+
+    scorer: Scorer
+
+    @property
+    def kind(self) -> str:
+        return " or ".join(self.scorer.methods)
+
+    @property
+    def can_pool(self) -> bool:
+        return self.scorer.can_pool or self.scorer.always_pooled
+
+    def whole(self, fold: FoldPredictions) -> float:
+        return self(fold, np.arange(len(fold.rows)))
+
+    def __call__(self, fold: FoldPredictions, positions: NDArray[np.intp]) -> float:
+        problem, predicted = fold.problem, fold.values[self.kind][positions]
+        if self.kind == "predict" and problem.classes is not None:
+            predicted = problem.encode(predicted)
+        chosen, groups = fold.rows[positions], problem.table.groups
+        rows = Rows(
+            X=None,
+            y=fold.y[positions],
+            positions=chosen,
+            groups=None if groups is None else groups[chosen],
+            sample_weight=None if fold.weights is None else fold.weights[positions],
+        )
+        return Predicted(problem, [rows], [predicted]).score_whole(self.scorer)[0]

@@ -1,0 +1,1 @@
+"""What is asked: factors, spaces, metrics, splits and experiments. It fits nothing."""

@@ -1,0 +1,1 @@
+"""Users' estimators: copying them, seeding them, and what their `fit` is given."""

@@ -1,0 +1,94 @@
+"""What we need to know of an estimator, with or without scikit-learn's base class."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from pytest_mlexp.data.table import Task
+from pytest_mlexp.fingerprint import Examined, Fingerprint, examine
+from pytest_mlexp.records import Level
+from pytest_mlexp.secrecy import redact
+from pytest_mlexp.spec.estimators.components import tags_of
+from pytest_mlexp.spec.estimators.seeds import is_named_step
+from pytest_mlexp.spec.factors import to_level
+
+_TASKS: dict[str | None, Task] = {"classifier": "classification", "regressor": "regression"}
+# How NumPy, pandas, scikit-learn and the boosting libraries refuse words and dates.
+_NEEDS_NUMBERS = re.compile(
+    r"(could not|cannot) (convert|cast) .* to (float|numeric)|dtypes .*must be int|non-numeric"
+    r"|could not be promoted|float\(\) argument|is not in +cat_features|operand type.*'str'",
+    re.IGNORECASE,
+)
+
+
+@dataclass(eq=False)
+class Algorithm:
+    """A private, unfitted copy of an estimator, or a function for trials."""
+
+    estimator: Any
+    examined: Examined
+
+    @classmethod
+    def of(cls, estimator: Any) -> Algorithm:
+        return cls(estimator, examine(estimator))
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return self.examined.fingerprint
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Level]:
+        estimator = self.estimator
+        if isinstance(estimator, partial):
+            given = estimator.keywords
+        elif hasattr(estimator, "get_params"):
+            given = estimator.get_params(deep=True)
+        else:
+            given = getattr(estimator, "__dict__", {})
+        return {name: _stored(name, value) for name, value in given.items() if name[:1] != "_"}
+
+    @property
+    def qualified_name(self) -> str:
+        named: Any = self.estimator.func if isinstance(self.estimator, partial) else self.estimator
+        named = named if inspect.isroutine(named) else type(named)
+        return f"{named.__module__}.{named.__qualname__}"
+
+
+def _stored(name: str, value: Any) -> Level:
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return type(value).__name__  # its own parameters are listed beside it
+    if isinstance(value, list) and value and all(is_named_step(item) for item in value):
+        return ", ".join(item[0] for item in value)
+    level = to_level(value)
+    return redact(name, level) if isinstance(level, str) else level
+
+
+def task_of(estimator: Any) -> Task | None:
+    tags = tags_of(estimator)
+    return _TASKS.get(tags.estimator_type if tags else getattr(estimator, "_estimator_type", None))
+
+
+def is_supervised(estimator: Any) -> bool:
+    tags = tags_of(estimator)
+    return not tags or tags.estimator_type is None or tags.estimator_type in _TASKS
+
+
+def is_pairwise(estimator: Any) -> bool:
+    tags = tags_of(estimator)
+    return bool(tags and tags.input_tags.pairwise)
+
+
+def encoding_hint(error: BaseException, X: Any) -> str | None:
+    """Return advice for a learner's error, if that is about columns which are not numbers."""
+    words = list(X.select_dtypes(exclude=["number", "bool"])) if hasattr(X, "columns") else []
+    if not words or not _NEEDS_NUMBERS.search(str(error)):
+        return None
+    return (
+        f"Columns such as {words[0]!r} are not numbers, and nothing is encoded for you. If the "
+        "learner needs numbers, put it in a pipeline after an encoder such as OneHotEncoder."
+    )

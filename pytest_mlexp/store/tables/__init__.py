@@ -1,0 +1,1 @@
+"""The tables and views, and the records that go in and out of them."""
