@@ -10,7 +10,7 @@ LEARNERS = """
     import ctypes, os, time
     import pytest
     from sklearn.dummy import DummyClassifier
-    from pytest_mlexp import Dataset
+    from pytest_mlexp import Dataset, reads
 
     IRIS = Dataset.from_sklearn("iris")
 
@@ -20,7 +20,8 @@ LEARNERS = """
             self.act = act
 
         def fit(self, X, y):
-            os.system("echo >> fits")
+            with reads():  # neither this process nor ctypes reads anything
+                os.system("echo >> fits")
             if self.act == "raise":
                 raise ZeroDivisionError("no margin left")  # the learner's own line
             if self.act == "exit":
