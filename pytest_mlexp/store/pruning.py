@@ -16,6 +16,10 @@ _NEEDED = """
     UNION SELECT experiment_id FROM mlexp_fold
           WHERE run_key_id IN (SELECT key_id FROM mlexp_run WHERE id >= {0})"""
 
+# A fold with an unseen input served one call, so it goes with the run that fitted it.
+_SPENT = "inputs LIKE ? AND run_key_id NOT IN (SELECT key_id FROM mlexp_run WHERE id >= {0})"
+_UNSEEN = ('%"unseen:%',)
+
 
 class Pruned(NamedTuple):
     runs: list[int]
@@ -32,16 +36,19 @@ def prune(store: Store, keep: int, *, remove: bool) -> Pruned:
     with store.database.writing() if remove else store.reading() as connection:
         run_ids = read_run_ids(connection)
         first = min(run_ids[-keep:], default=0)
-        needed = _NEEDED.format(first)
+        needed, spent = _NEEDED.format(first), _SPENT.format(first)
         (claims, folds, kept_folds), *_ = execute(
             connection,
             f"SELECT (SELECT count(*) FROM mlexp_claim WHERE run_id < {first}), "
             "(SELECT count(*) FROM mlexp_fold), "
-            f"(SELECT count(*) FROM mlexp_fold WHERE experiment_id IN ({needed}))",
+            f"(SELECT count(*) FROM mlexp_fold WHERE experiment_id IN ({needed}) "
+            f"AND NOT ({spent}))",
+            _UNSEEN,
         )
         if remove:
             _require_quiet(store, connection)
             _delete_experiments(connection, needed)
+            _delete_spent(connection, spent)
             delete_runs(connection, f"< {first}")
             _delete_unused(connection)
     if remove:
@@ -70,6 +77,13 @@ def _delete_experiments(connection: Connection, needed: str) -> None:
     for table in ("score", "factor", "fold"):
         execute(connection, f"DELETE FROM mlexp_{table} WHERE experiment_id NOT IN ({needed})")
     execute(connection, f"DELETE FROM mlexp_experiment WHERE id NOT IN ({needed})")
+
+
+def _delete_spent(connection: Connection, spent: str) -> None:
+    place, folds = "experiment_id, split_id, inputs_id", f"FROM mlexp_fold WHERE {spent}"
+    scores = f"FROM mlexp_score WHERE ({place}) IN (SELECT {place} {folds})"
+    for rows in (scores, folds):
+        execute(connection, f"DELETE {rows}", _UNSEEN)
 
 
 def _delete_unused(connection: Connection) -> None:

@@ -23,6 +23,8 @@ from sklearn.pipeline import make_pipeline
 
 from pytest_mlexp import Dataset, FoldError, Lab, reads
 from pytest_mlexp.reuse.resolve import Gathering
+from pytest_mlexp.store import Store
+from pytest_mlexp.store.pruning import prune
 from tests.fingerprint.conftest import checkout  # noqa: F401
 
 FOLDS, EDITED = 4, 2
@@ -391,6 +393,17 @@ def test_a_declared_path_must_exist(load, lab):
         predicted(lab, load("def scale(fold):\n with reads('solvr'): return 1"))
     with reads(__file__):  # outside a fit it does nothing
         pass
+
+
+def test_folds_that_are_never_reused_are_pruned_with_their_run(load, runs, tmp_path):
+    module = load("def scale(fold): return os.system('true')")
+    for _ in range(3):
+        with runs() as lab:
+            predicted(lab, module)
+    with Store(tmp_path / "results.db") as store:
+        assert prune(store, 1, remove=True).folds == 2 * FOLDS
+        assert store.query("select count(*) from folds")[1] == [(FOLDS,)]
+        assert store.query("select count(*) from mlexp_score")[1] == [(FOLDS,)]
 
 
 def test_later_readings_of_folds_that_are_never_reused(load, runs):
