@@ -21,15 +21,15 @@ from pytest_mlexp.fit import notices, predictions
 from pytest_mlexp.fit.clock import Seconds
 from pytest_mlexp.fit.failures import describe_failure
 from pytest_mlexp.fit.threads import capped
+from pytest_mlexp.fit.work import FittedFold, FoldGroup, FoldResult
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import Failure, Fold, Part, Split
-from pytest_mlexp.schedule.messages import Fitted, Outcome, Task
 
 # Finished work is handed on this often, which bounds what a kill can lose.
 DELIVERY_SECONDS = 0.3
 
 Caught = list[warnings.WarningMessage]
-Deliver = Callable[[list[Outcome]], None]
+Deliver = Callable[[list[FoldResult]], None]
 
 
 @dataclass(kw_only=True)
@@ -107,7 +107,7 @@ class Job(ABC):
         """All that must have the same fingerprint in a process that is to fit this job."""
 
     @abstractmethod
-    def _fit(self, task: Task, caught: Caught) -> Iterator[list[Fit]]:
+    def _fit(self, task: FoldGroup, caught: Caught) -> Iterator[list[Fit]]:
         """Fit a task, a family at a time. Stop early where the rest would do better apart."""
 
     @abstractmethod
@@ -138,7 +138,7 @@ class Job(ABC):
     def _watch(self) -> AbstractContextManager[Inputs | None]:
         return watch_inputs(self.examined or self.code) if any(self.watched) else nullcontext()
 
-    def fit(self, tasks: Sequence[Task], deliver: Deliver) -> None:
+    def fit(self, tasks: Sequence[FoldGroup], deliver: Deliver) -> None:
         """Fit tasks and deliver their outcomes, or raise FitFailed.
 
         If they prove slow, it stops after some of them, so that the board can share the rest.
@@ -174,7 +174,7 @@ class Job(ABC):
         for fit in finished:
             by_experiment[fit.experiment].append(fit)
         finished.clear()
-        outcomes: list[Outcome] = []
+        outcomes: list[FoldResult] = []
         try:
             for experiment, fits in by_experiment.items():
                 self._score_or_blame(fits)
@@ -198,7 +198,7 @@ class Job(ABC):
             for fit in fits:
                 self._score_or_blame([fit])
 
-    def _outcome(self, fit: Fit, inputs: str) -> Fitted:
+    def _outcome(self, fit: Fit, inputs: str) -> FittedFold:
         place = fit.experiment, fit.split
         differs = False
         if (old := self.previous.get(place)) and old.predictions is not None:
@@ -225,7 +225,9 @@ class Job(ABC):
             fit.fit_time.cpu if fit.fit_time else None,
         )
         is_check = place in self.checks
-        return Fitted(fold, call, is_check, differs and not disputed, disputed, ", ".join(unseen))
+        return FittedFold(
+            fold, call, is_check, differs and not disputed, disputed, ", ".join(unseen)
+        )
 
 
 def drain(caught: Caught) -> Caught:
