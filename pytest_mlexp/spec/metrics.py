@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 import sklearn
@@ -42,6 +42,9 @@ _SHORT_NAMES = {
 _FORMULA_OF_FUNCTION = {"zero_one_loss": "error_rate", "brier_score_loss": "brier_score"}
 _OPTIONS_THAT_CHANGE_THE_RANGE = {"normalize", "adjusted"}
 _REGRESSION_MODULE = "sklearn.metrics._regression"
+
+# A scorer of scikit-learn, or any other f(model, X, y).
+ScoringFunction: TypeAlias = Callable[[Any, Any, Any], SupportsFloat]
 
 
 @dataclass(frozen=True)

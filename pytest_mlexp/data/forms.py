@@ -1,0 +1,19 @@
+"""The forms in which users may give features and targets, for type checkers."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, TypeAlias
+
+
+class Shaped(Protocol):
+    """A NumPy array, a sparse matrix, or a DataFrame or Series of pandas or polars."""
+
+    # Naming those classes would accept anything, wherever a library has no type stubs.
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+# No `Sequence`: a path or a column's name is one.
+Features: TypeAlias = Shaped | list[Any] | tuple[Any, ...]
+Targets: TypeAlias = Features | range
+ClassLabel: TypeAlias = str | int | float
