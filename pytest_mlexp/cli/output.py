@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from pytest_mlexp.words import printable
+
 FORMATS = ("table", "csv", "json")
 
 Rows = Sequence[Sequence[Any]]
@@ -27,13 +29,6 @@ _LATEX = str.maketrans(
         "*": "{*}",
     }
 )
-
-
-def printable(text: str, keep: str = "") -> str:
-    """Spell out control characters, which a terminal would obey."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
 def say(*lines: str, file: TextIO | None = None) -> None:
