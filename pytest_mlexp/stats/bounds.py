@@ -16,7 +16,7 @@ from pytest_mlexp.stats.student import Student
 
 def _normal_se(t: Student) -> float:
     """Return the standard error at which a normal 90% interval is as wide as the t's."""
-    return t.se * t.critical(0.05) / float(special.ndtri(0.95))
+    return t.se * t.stretch
 
 
 class Share(NamedTuple):

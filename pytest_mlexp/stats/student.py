@@ -25,6 +25,11 @@ class Student(NamedTuple):
     def critical(self, alpha: float) -> float:
         return float(special.stdtrit(self.df, 1 - alpha))
 
+    @property
+    def stretch(self) -> float:
+        """How many times as wide as a normal's its 90% interval is."""
+        return self.critical(0.05) / float(special.ndtri(0.95))
+
     def interval(self, alpha: float) -> tuple[float, float]:
         half = self.critical(alpha) * self.se
         return self.estimate - half, self.estimate + half
