@@ -11,13 +11,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import set_root
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import DEFAULT_DATABASE
-from pytest_mlexp.results.live import LiveSource, Request
+from pytest_mlexp.results.live import CallOptions, LiveRefitter
 from pytest_mlexp.results.results import Results
 from pytest_mlexp.reuse.resolve import Engine
 from pytest_mlexp.schedule import messages
@@ -29,7 +30,6 @@ from pytest_mlexp.schedule.submit import Poster
 from pytest_mlexp.schedule.transport import Parcels
 from pytest_mlexp.schedule.workers.executors import BoardExecutor, Executor
 from pytest_mlexp.schedule.workers.forks import ForkExecutor
-from pytest_mlexp.scores.series import Observer, running_test
 from pytest_mlexp.spec.arguments import (
     default_name,
     listed_datasets,
@@ -51,8 +51,6 @@ from pytest_mlexp.spec.sweeps import plan_sweep
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from pytest_mlexp.claims.verdict import Verdict
 
 
 class Lab:
@@ -95,7 +93,7 @@ class Lab:
             dask=dask,
         )
         root = Path.cwd()
-        if running_test.get() is None:
+        if running_test() is None:
             set_root(root)
         journal = Journal(
             Store(db if isinstance(db, str) else Path(db)), lambda: describe_run(settings, root)
@@ -115,13 +113,13 @@ class Lab:
         root: Path,
         store: Callable[[], Any],
         parcels: Parcels | None,
-        observer: Any,
+        _: object = None,
     ) -> Self:
         """Make the Lab of a pytest run, whose plugin owns the board and the database."""
         set_root(root)
         lab = cls.__new__(cls)
         lab._attach(settings, link, store, parcels)
-        lab._board, lab._observer = None, observer
+        lab._board = None
         lab._finalizer = weakref.finalize(lab._engine, lab._engine.executor.close)
         return lab
 
@@ -143,7 +141,6 @@ class Lab:
             settings, link, Planner(settings), executor, Poster(settings, link, parcels)
         )
         self._store = store
-        self._observer: Observer = _ScriptObserver(link)
 
     @property
     def seed(self) -> int:
@@ -180,7 +177,7 @@ class Lab:
             experiments = self._engine.planner.cross(
                 estimators, data, check_cv(cv), crossed, request.scorers
             )
-            return Results(LiveSource(self._engine, request, self._observer).run(experiments))
+            return Results(LiveRefitter(self._engine, request).run(experiments))
 
     def sweep(
         self,
@@ -200,7 +197,7 @@ class Lab:
         request, cv = self._request("sweep", metrics, timeout), check_cv(cv)
         spaces = _named(algorithms)
         points = sample_points(spaces, listed_datasets(datasets), samples, self.seed)
-        source, series = LiveSource(self._engine, request, self._observer), []
+        source, series = LiveRefitter(self._engine, request), []
         with self._working():
             planned = plan_sweep(
                 self._engine.planner, points, samples * len(spaces), cv, request.scorers
@@ -228,13 +225,13 @@ class Lab:
         if not callable(function):
             raise UsageError(f"trials needs a function(rng, **point), not {function!r}.")
         lower = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
-        request = Request(
+        request = CallOptions(
             call="trials", timeout=self._engine.settings.timeout, lower_is_better=frozenset(lower)
         )
         name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
         with self._working():
             experiments = self._engine.planner.trials(name, function, int(repeats), grid)
-            return Results(LiveSource(self._engine, request, self._observer).run(experiments))
+            return Results(LiveRefitter(self._engine, request).run(experiments))
 
     def query(self, sql: str, parameters: Any = None) -> pd.DataFrame:
         """Run read-only SQL on the results database. `parameters` fill its ``:name`` marks."""
@@ -271,14 +268,15 @@ class Lab:
 
     def _request(
         self, call: Any, metrics: Any, timeout: float | None, score_train: bool = False
-    ) -> Request:
+    ) -> CallOptions:
         check_timeout(timeout)
-        return Request(
+        test = running_test()
+        return CallOptions(
             call=call,
             scorers=() if metrics is None else tuple(resolve_metrics(metrics)),
             parts=("test", "train") if score_train else ("test",),
             timeout=timeout or self._engine.settings.timeout,
-            has_siblings=call == "evaluate" and getattr(running_test.get(), "has_siblings", False),
+            has_siblings=call == "evaluate" and test is not None and test.has_siblings,
         )
 
     @contextmanager
@@ -298,26 +296,6 @@ class Lab:
                 _warn(board.journal)
 
 
-class _ScriptObserver:
-    """Records the claims that are made outside any test."""
-
-    test = None
-    rerun = None
-    update_baseline = False
-
-    def __init__(self, link: messages.Link) -> None:
-        self._link = link
-
-    def judged(self, verdict: Verdict) -> None:
-        self._link.send(messages.Store([verdict.record]))
-
-    def read_baseline(self) -> tuple[str, bytes | None]:
-        raise UsageError("A baseline belongs to a test. Call no_regression in one, with --mlexp.")
-
-    def propose_baseline(self, entries: Sequence[Mapping[str, Any]]) -> None:
-        self.read_baseline()
-
-
 def _close(journal: Journal, executor: Executor) -> None:
     try:
         executor.close()
@@ -334,7 +312,8 @@ def _warn(journal: Journal) -> None:
 
 
 def _named(algorithms: Any) -> dict[str, Any]:
-    name = getattr(running_test.get(), "names", {}).get(id(algorithms))
+    test = running_test()
+    name = test.algorithm_names.get(id(algorithms)) if test else None
     if isinstance(algorithms, Space):
         name = name or default_name(algorithms.base)
     return named_algorithms(algorithms, name)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pytest_mlexp.traits import OWN, TIME_METRICS, Traits, formula_of, traits_of
+from pytest_mlexp.words import command_line
 
 Level = bool | int | float | str | None
 Status = Literal["holds", "refuted", "inconclusive"]
@@ -52,7 +52,7 @@ class Run:
         """The shell command that repeats the run from the project's root, if pytest made it."""
         if self.arguments is None:
             return None
-        return shlex.join(["pytest", "--mlexp", f"--mlexp-seed={self.seed}", *self.arguments])
+        return command_line(["pytest", "--mlexp", f"--mlexp-seed={self.seed}", *self.arguments])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +131,9 @@ class MetricRecord:
     @property
     def is_own(self) -> bool:
         return self.formula.startswith(OWN)
+
+
+MetricSpec = MetricRecord
 
 
 class Basis(NamedTuple):

@@ -2,23 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import cast
 
-from pytest_mlexp.scores.series import Observer, running_test
-
-
-class _Deaf:
-    test = rerun = None
-
-    def judged(self, verdict: object) -> None:
-        """Let the verdict pass."""
+from pytest_mlexp.claims.context import TestContext
 
 
 @contextmanager
 def unobserved() -> Iterator[None]:
     """Keep the verdicts made in this block out of the summary and the database."""
-    token = running_test.set(cast(Observer, _Deaf()))
-    try:
+    with TestContext(
+        node_id="", record=lambda claim: None, rerun_command=str, read_baseline=lambda: ("", None)
+    ).running():
         yield
-    finally:
-        running_test.reset(token)

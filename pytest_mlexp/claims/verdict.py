@@ -80,3 +80,8 @@ class Verdict:
         from pytest_mlexp import analysis
 
         return analysis.claim_html(self._record)
+
+
+def was_looked_at(verdict: Verdict) -> bool:
+    """Say whether its truth, status or numbers were read. If not, an `assert` was forgotten."""
+    return verdict._looked_at

@@ -11,12 +11,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.data.characteristics import characteristics
 from pytest_mlexp.errors import FoldError, UsageError
 from pytest_mlexp.fingerprint import input_ingredients
 from pytest_mlexp.fit import predictions, trials
 from pytest_mlexp.hashing import unique_key
-from pytest_mlexp.records import Basis, Fold, MetricRecord, Part, Use
+from pytest_mlexp.records import Basis, Claim, Fold, MetricRecord, Part, Use
 from pytest_mlexp.reuse.needs import Need
 from pytest_mlexp.reuse.rescoring import decoded
 from pytest_mlexp.reuse.resolve import Engine
@@ -25,9 +26,7 @@ from pytest_mlexp.scores.rows import PredictionScorer, fold_predictions, join
 from pytest_mlexp.scores.series import (
     FIRST_REPEATS,
     FoldPredictions,
-    Observer,
     Series,
-    running_test,
 )
 from pytest_mlexp.spec import metrics
 from pytest_mlexp.spec.halves import DRAWS, on_halves
@@ -36,7 +35,7 @@ from pytest_mlexp.spec.plan import Data, Experiment
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class CallOptions:
     """What a call of evaluate, sweep or trials asked for, beside its experiments."""
 
     call: Literal["evaluate", "sweep", "trials"]
@@ -47,9 +46,8 @@ class Request:
     lower_is_better: frozenset[str] = frozenset()  # among what trials return
 
 
-class LiveSource:
-    def __init__(self, engine: Engine, request: Request, observer: Observer | None) -> None:
-        self.observer = observer
+class LiveRefitter:
+    def __init__(self, engine: Engine, request: CallOptions) -> None:
         self.stop_early = engine.settings.stop_early and request.call == "evaluate"
         self._engine = engine
         self._request = request
@@ -85,6 +83,9 @@ class LiveSource:
             )
         self._engine.link.send(messages.Store(uses))
         return [series[experiment] for experiment in experiments]
+
+    def record(self, claim: Claim) -> None:
+        self._engine.link.send(messages.Store([claim]))
 
     def metric(self, name: str) -> MetricRecord:
         return self._scorer(name).record
@@ -255,7 +256,7 @@ class LiveSource:
         experiments = self._engine.planner.reseeded(
             [self._experiments[each] for each in series], seed
         )
-        return LiveSource(self._engine, self._request, self.observer).run(experiments)
+        return LiveRefitter(self._engine, self._request).run(experiments)
 
     def _choose_default(self, experiments: Sequence[Experiment]) -> None:
         tasks = {each.data.task for each in experiments if each.data}
@@ -342,7 +343,7 @@ class LiveSource:
     def _note(self, series: Series, scorers: Sequence[Scorer], folds: list[Fold]) -> list[Use]:
         """Keep the folds' scores, and return the records of their use."""
         self._inputs[series].update(fold.inputs for fold in folds)
-        test, names = running_test.get(), self.metrics
+        test, names = running_test(), self.metrics
         uses = []
         for scorer in scorers:
             record = scorer.record
@@ -361,7 +362,7 @@ class LiveSource:
                 self._scores[place], self._bases[place] = values, basis
             uses.append(
                 Use(
-                    test=test.test if test else None,
+                    test=test.node_id if test else None,
                     evaluation=self._evaluation,
                     call=self._request.call,
                     experiment=series.experiment,

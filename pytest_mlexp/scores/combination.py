@@ -12,7 +12,7 @@ import numpy as np
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.records import Basis, MetricRecord, Part
-from pytest_mlexp.scores.series import FoldPredictions, Observer, Series, Source, WithoutRows
+from pytest_mlexp.scores.series import FoldPredictions, Series, Source, WithoutRows
 from pytest_mlexp.stats.rounding import Floats, without_dust
 from pytest_mlexp.traits import FORMULAS
 
@@ -45,9 +45,8 @@ class Combination(WithoutRows):
     def stop_early(self) -> bool:
         return any(term.series.source.stop_early for term in self.terms)
 
-    @property
-    def observer(self) -> Observer | None:
-        return self._first.observer
+    def record(self, claim: Any) -> None:
+        self._first.record(claim)
 
     def metric(self, name: str) -> MetricRecord:
         return describe_metric([term.series for term in self.terms], name)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from pytest_mlexp.claims.verdict import Verdict
     from pytest_mlexp.spec.problem import Problem
 
 # How many repeats a source that stops early starts with.
@@ -67,9 +65,8 @@ class Source(Protocol):
     def stop_early(self) -> bool:
         """Whether repeats after the second are deferred."""
 
-    @property
-    def observer(self) -> Observer | None:
-        """Who hears of verdicts when no test is running."""
+    def record(self, claim: Any) -> None:
+        """Record a claim that was made outside any test."""
 
     def metric(self, name: str) -> MetricRecord:
         """Describe a metric, or raise UsageError if this source cannot give it."""
@@ -141,6 +138,9 @@ class WithoutRows(ABC):
     def lacking(self, what: str) -> UsageError:
         """Return the error for what it cannot give."""
 
+    def record(self, claim: Any) -> None:
+        return None
+
     def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
         return Basis()
 
@@ -192,29 +192,39 @@ class RowScorer(Protocol):
         """Score the fold's rows at these positions, which may repeat."""
 
 
-class Observer(Protocol):
-    """The test, or the Lab, in which a claim is made."""
-
-    @property
-    def test(self) -> str | None:
-        """The pytest node id."""
-
-    @property
-    def rerun(self) -> str | None:
-        """The command that runs this test alone."""
-
-    @property
-    def update_baseline(self) -> bool:
-        """Whether `no_regression` writes its baseline."""
-
-    def judged(self, verdict: Verdict) -> None:
-        """Hear of a new verdict."""
-
-    def read_baseline(self) -> tuple[str, bytes | None]:
-        """Return the baseline file's name and its content, or None if it does not exist."""
-
-    def propose_baseline(self, entries: Sequence[Mapping[str, Any]]) -> None:
-        """Have these JSON-safe entries written to the baseline file."""
+Observer = Any
 
 
-running_test: ContextVar[Observer | None] = ContextVar("running_test", default=None)
+class _FormerContextVariable:
+    """Serves the callers that do not use `TestContext` yet."""
+
+    def get(self) -> Any:
+        from types import SimpleNamespace
+
+        from pytest_mlexp.claims.context import running_test
+
+        test = running_test()
+        return test and SimpleNamespace(names=test.algorithm_names, has_siblings=test.has_siblings)
+
+    def set(self, old: Any) -> Any:
+        from pytest_mlexp.claims.context import TestContext
+
+        test = TestContext(
+            node_id=old.test,
+            record=lambda claim: old.judged(test.verdicts[-1]),
+            rerun_command=lambda: old.rerun,
+            read_baseline=lambda: old.read_baseline(),
+            update_baseline=getattr(old, "update_baseline", False),
+            has_siblings=old.has_siblings,
+            algorithm_names=getattr(old, "names", {}),
+            baseline_entries=getattr(old, "entries", []),
+        )
+        token = test.running()
+        token.__enter__()
+        return token
+
+    def reset(self, token: Any) -> None:
+        token.__exit__(None, None, None)
+
+
+running_test = _FormerContextVariable()

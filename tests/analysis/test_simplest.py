@@ -1,11 +1,9 @@
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 
 from pytest_mlexp import UsageError
-from pytest_mlexp.scores.series import running_test
 from tests.analysis.planted import Planted
+from tests.results.memory import context_of_a_test
 
 WOBBLE = np.tile([-0.02, 0.02], 5)
 
@@ -49,15 +47,10 @@ def test_it_pools_a_few_datasets():
 
 
 def test_the_running_test_hears_of_no_verdict():
-    observer = Mock()
-    token = running_test.set(observer)
-    try:
+    with context_of_a_test().running() as test:
         by_degree().simplest()
-        assert running_test.get() is observer
-    finally:
-        running_test.reset(token)
 
-    observer.judged.assert_not_called()
+    assert test.verdicts == []
 
 
 def test_it_refuses_an_unclear_choice():

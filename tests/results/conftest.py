@@ -1,26 +1,13 @@
-from contextlib import contextmanager
-
 import pytest
 
 from pytest_mlexp import Lab
-from pytest_mlexp.scores.series import running_test
-from tests.results.memory import Listener
+from tests.results.memory import context_of_a_test
 
 
 @pytest.fixture
 def in_a_test():
-    """A context in which claims report to a listener, as they would to a running test."""
-
-    @contextmanager
-    def enter(**fields):
-        listener = Listener(**fields)
-        token = running_test.set(listener)
-        try:
-            yield listener
-        finally:
-            running_test.reset(token)
-
-    return enter
+    """Enter a made-up test, which then collects the claims."""
+    return lambda **fields: context_of_a_test(**fields).running()
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,9 @@
 """Results from scores held in memory, and a test that only listens."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from pytest_mlexp import Results
+from pytest_mlexp.claims.context import TestContext
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Split
 from pytest_mlexp.scores.series import Series, WithoutRows
@@ -94,20 +93,11 @@ def two_arms(*gaps, deviation=0.03, stop_early=False, cv=None):
     return source.results["a"], source.results["b"]
 
 
-@dataclass(eq=False)
-class Listener:
-    test: str = "test_models.py::test_gate"
-    rerun: str = "pytest --mlexp test_models.py::test_gate"
-    update_baseline: bool = False
-    baseline: bytes | None = None
-    verdicts: list = field(default_factory=list)
-    proposed: list = field(default_factory=list)
-
-    def judged(self, verdict):
-        self.verdicts.append(verdict)
-
-    def read_baseline(self):
-        return "test_models.baseline", self.baseline
-
-    def propose_baseline(self, entries):
-        self.proposed += entries
+def context_of_a_test(baseline=None, node_id="test_models.py::test_gate", **fields):
+    return TestContext(
+        node_id=node_id,
+        record=lambda claim: None,
+        rerun_command=lambda: f"pytest --mlexp {node_id}",
+        read_baseline=lambda: ("test_models.baseline", baseline),
+        **fields,
+    )

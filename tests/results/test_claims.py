@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from pytest_mlexp import Inconclusive, UsageError
+from pytest_mlexp.claims.verdict import was_looked_at
 from tests.results.memory import Memory, design, scores, two_arms
 
 # With a deviation of 0.03 on 10 x 10 folds, the 90% interval reaches this far each way.
@@ -140,12 +141,12 @@ def test_the_test_hears_of_each_claim_once_and_knows_if_it_was_looked_at(in_a_te
     with in_a_test() as test:
         verdict = a.beats([b, b], across="each")
     assert test.verdicts == [verdict]
-    assert verdict.record.test == test.test
+    assert verdict.record.test == test.node_id
     assert str(verdict).endswith(f"rerun: {test.rerun}")
     assert "\n" not in repr(verdict)
-    assert not verdict.looked_at
+    assert not was_looked_at(verdict)
     assert verdict
-    assert verdict.looked_at
+    assert was_looked_at(verdict)
 
 
 def test_the_record_holds_builtins_and_no_nan():

@@ -18,7 +18,7 @@ def record(in_a_test):
     def record(results, existing=None, **fields):
         with in_a_test(update_baseline=True, baseline=existing, **fields) as test:
             assert results.no_regression(margin=0.02)
-        return baseline.updated(existing, json.loads(json.dumps(test.proposed)))
+        return baseline.updated(existing, json.loads(json.dumps(test.baseline_entries)))
 
     return record
 
@@ -28,7 +28,7 @@ def gate(in_a_test):
     def gate(results, content, **options):
         with in_a_test(baseline=content) as test:
             verdict = results.no_regression(margin=0.02, **options)
-        assert test.proposed == []
+        assert test.baseline_entries == []
         return verdict
 
     return gate
@@ -120,7 +120,7 @@ def test_two_experiments_cannot_share_an_entry(in_a_test):
 
 
 def test_an_update_replaces_a_tests_entries_and_keeps_the_others(record):
-    other = record(model(), test="moved.py::test_other")
+    other = record(model(), node_id="moved.py::test_other")
     both = record(model(factors={"noise": 0.1}), other)
     again = record(model(), both)
     assert set(other.splitlines()) < set(again.splitlines())
@@ -151,8 +151,8 @@ def test_windows_line_ends_are_no_damage(record, gate):
 
 
 def test_an_update_salvages_what_a_conflict_left_undisputed(record):
-    ours, theirs = (record(model(change), test="t.py::test_disputed") for change in (0, 0.1))
-    intact = record(model(), test="t.py::test_intact")
+    ours, theirs = (record(model(change), node_id="t.py::test_disputed") for change in (0, 0.1))
+    intact = record(model(), node_id="t.py::test_intact")
     conflicted = intact + b"<<<<<<< HEAD\n" + ours + b"=======\n" + theirs + b">>>>>>> x\n"
     tests = [key.test for key in baseline.read(record(model(), conflicted), "file")]
     assert tests == ["test_gate", "test_intact"]

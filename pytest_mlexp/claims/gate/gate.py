@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from pytest_mlexp.claims.checks import as_margin
 from pytest_mlexp.claims.comparisons import better_by
+from pytest_mlexp.claims.context import TestContext, running_test
 from pytest_mlexp.claims.evidence.sample import Pair, Sample, read_samples
 from pytest_mlexp.claims.gate import baseline
 from pytest_mlexp.claims.gate.baseline import Entry, Key
@@ -20,20 +20,18 @@ from pytest_mlexp.claims.judging import judge_one
 from pytest_mlexp.claims.outcome import Outcome, overrule, weakest
 from pytest_mlexp.claims.question import Arm, Options, Question, ask
 from pytest_mlexp.claims.ranges import check_margin
-from pytest_mlexp.claims.text.wording import Wording, announce, margin_text, observer_of
+from pytest_mlexp.claims.text.wording import Wording, announce, margin_text
 from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.records import POINT, MetricRecord
 from pytest_mlexp.scores.combination import label_in, label_of, read_pooled, terms_of
 from pytest_mlexp.scores.pairing import crossed_factors, level_of, listing, unit_of, varying
-from pytest_mlexp.scores.series import Observer, Series
+from pytest_mlexp.scores.series import Series
 from pytest_mlexp.stats.rounding import snap
 from pytest_mlexp.traits import OWN
 
 _UPDATE = "add --mlexp-update-baseline and commit the file"
-# What each running test has gated, so that two experiments cannot share one baseline entry.
-_gated: WeakKeyDictionary[Observer, dict[Key, tuple[str, ...]]] = WeakKeyDictionary()
 
 
 def no_regression(arm: Arm, margin: Any, strict: bool, options: Options) -> Verdict:
@@ -41,19 +39,19 @@ def no_regression(arm: Arm, margin: Any, strict: bool, options: Options) -> Verd
     question = _ask(arm, options)
     goal = better_by(-size, question)
     check_margin(arm.series[0], question.metric, goal, relative=question.relative)
-    observer = observer_of(arm)
-    if observer is None or observer.test is None:
+    test = running_test()
+    if test is None:
         raise UsageError("no_regression() keeps its baseline beside a test, so it needs pytest.")
     series = [one for one in arm.series if one.error is None]
-    keys = [_key(observer.test, one, question.metric.name) for one in series]
-    _reserve(observer, keys, series, question.metric)
+    keys = [_key(test.node_id, one, question.metric.name) for one in series]
+    _reserve(test, keys, series, question.metric)
     mixed = varying(series)
     labels = [_label(one, mixed) for one in series]
-    file, content = observer.read_baseline()
-    if observer.update_baseline:
+    file, content = test.read_baseline()
+    if test.update_baseline:
         baseline.require_known_format(content, file)
         entries = _with_pooled_means(_entries(keys, series, question), series, question.metric)
-        observer.propose_baseline([entry.as_json() for entry in entries])
+        test.baseline_entries.extend(entry.as_json() for entry in entries)
         recorded = entries
     else:
         recorded = _recorded(keys, labels, file, content, question.metric)
@@ -70,9 +68,9 @@ def no_regression(arm: Arm, margin: Any, strict: bool, options: Options) -> Verd
         subject=listing(dict.fromkeys(map(label_of, series))),
         stated=[f"margin {margin_text(size, question)}", *["strict"] * strict],
         headings=["now", "baseline"],
-        written_to=file if observer.update_baseline else None,
+        written_to=file if test.update_baseline else None,
         marks=["weak"] if _is_weak(outcome, parts) else [],
-        after_evidence=[] if observer.update_baseline else [_changes(recorded, entries)],
+        after_evidence=[] if test.update_baseline else [_changes(recorded, entries)],
         closing=[] if outcome.status == "holds" else [f"if intended: {_UPDATE}"],
     )
     return announce([arm], replace(outcome, fragile=()), question, wording)
@@ -110,12 +108,11 @@ def _label(series: Series, mixed: Sequence[str]) -> str:
 
 
 def _reserve(
-    observer: Observer, keys: Sequence[Key], series: Sequence[Series], metric: MetricRecord
+    test: TestContext, keys: Sequence[Key], series: Sequence[Series], metric: MetricRecord
 ) -> None:
-    gated = _gated.setdefault(observer, {})
     for key, one in zip(keys, series, strict=True):
         identity = (one.experiment.key, one.design.key, metric.identity)
-        if gated.setdefault(key, identity) != identity:
+        if test.gated.setdefault(key, identity) != identity:
             raise UsageError(
                 f"This test gates two different experiments as {label_of(one)!r} on "
                 f"{unit_of(one)}, and they cannot share a baseline. Name them apart, as in "

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 
+from pytest_mlexp.claims.context import TestContext, running_test
 from pytest_mlexp.claims.outcome import Outcome, Row
 from pytest_mlexp.claims.question import Arm, Question, shared_conditions
 from pytest_mlexp.claims.text import notes
@@ -15,7 +16,6 @@ from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.records import Claim, ClaimRow
 from pytest_mlexp.scores.pairing import crossed_factors, unit_of
 from pytest_mlexp.scores.selection import describe
-from pytest_mlexp.scores.series import Observer, running_test
 from pytest_mlexp.stats.rounding import snap
 from pytest_mlexp.words import counted
 
@@ -45,18 +45,17 @@ def margin_text(margin: float, question: Question) -> str:
     return f"{100 * margin:.4g}%" if question.relative else f"{margin:.4g}"
 
 
-def observer_of(arm: Arm) -> Observer | None:
-    return running_test.get() or arm.series[0].source.observer
-
-
 def announce(
     arms: Sequence[Arm], outcome: Outcome, question: Question, wording: Wording
 ) -> Verdict:
     """Make the verdict, and tell the running test of it."""
-    observer = observer_of(arms[0])
-    verdict = Verdict(_record(arms, outcome, question, wording, observer))
-    if observer is not None:
-        observer.judged(verdict)
+    test = running_test()
+    verdict = Verdict(_record(arms, outcome, question, wording, test))
+    if test:
+        test.verdicts.append(verdict)
+        test.record(verdict.record)
+    else:
+        arms[0].series[0].source.record(verdict.record)
     return verdict
 
 
@@ -65,7 +64,7 @@ def _record(
     outcome: Outcome,
     question: Question,
     wording: Wording,
-    observer: Observer | None,
+    test: TestContext | None,
 ) -> Claim:
     claim = _claim(arms, question, wording)
     headline = f"{outcome.status.upper()}: {claim}: {_summary(outcome, question, wording)}"
@@ -78,12 +77,12 @@ def _record(
         *_advice(outcome, question, wording),
         notes.evidence_note(outcome, wording.unit),
         *wording.after_evidence,
-        *([f"rerun: {observer.rerun}"] if observer and observer.rerun else []),
+        *([f"rerun: {test.rerun_command()}"] if test else []),
         *wording.closing,
     ]
     p_value = 1.0 if outcome.is_identical else _plain(outcome.decision.p_for)
     return Claim(
-        test=observer.test if observer else None,
+        test=test.node_id if test else None,
         claim=claim,
         status=outcome.status,
         estimate=_plain(outcome.estimate),

@@ -1,0 +1,51 @@
+"""The running test, as far as experiments and claims need to know it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_mlexp.claims.verdict import Verdict
+from pytest_mlexp.records import Claim
+
+
+@dataclass(kw_only=True, eq=False)
+class TestContext:
+    """One pytest test. The plugin makes it, and reads what the test's claims have added to it."""
+
+    __test__ = False  # despite its name, pytest must not collect it
+
+    node_id: str
+    record: Callable[[Claim], None]  # sends a claim to the summary and the database
+    rerun_command: Callable[[], str]
+    read_baseline: Callable[[], tuple[str, bytes | None]]  # the file's name, and its content if any
+    update_baseline: bool = False
+    has_siblings: bool = False  # whether it is one case of a parametrized test
+    algorithm_names: Mapping[int, str] = field(default_factory=dict)  # by a parameter's id()
+
+    verdicts: list[Verdict] = field(default_factory=list)
+    # JSON-safe entries, which the plugin writes to the baseline file if the test passes.
+    baseline_entries: list[Mapping[str, Any]] = field(default_factory=list)
+    # The experiment behind each baseline entry, so that two cannot share one.
+    gated: dict[Hashable, Hashable] = field(default_factory=dict)
+
+    @contextmanager
+    def running(self) -> Iterator[TestContext]:
+        """Make this the running test until the block ends."""
+        _running.append(self)
+        try:
+            yield self
+        finally:
+            _running.remove(self)
+
+
+# A context variable would not reach the threads that a test starts, and their claims count too.
+# It is a stack because a test can run pytest in its own process.
+_running: list[TestContext] = []
+
+
+def running_test() -> TestContext | None:
+    """Return the test that this process is running, or None outside pytest."""
+    return _running[-1] if _running else None
