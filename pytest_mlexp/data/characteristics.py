@@ -19,7 +19,7 @@ from pytest_mlexp.data.columns import (
     spread,
     take_columns,
 )
-from pytest_mlexp.data.landmarks import Matrix, landmarks
+from pytest_mlexp.data.landmarks import FloatMatrix, landmarks
 from pytest_mlexp.data.table import Table, take_rows
 from pytest_mlexp.records import CHARACTERISTICS
 
@@ -99,7 +99,9 @@ def _missing_share(X: Any) -> float:
     return np.count_nonzero(missing) / math.prod(X.shape)
 
 
-def _encode(columns: list[Any], numeric: NDArray[np.bool_], n_rows: int) -> tuple[Matrix, Matrix]:
+def _encode(
+    columns: list[Any], numeric: NDArray[np.bool_], n_rows: int
+) -> tuple[FloatMatrix, FloatMatrix]:
     """Return the numeric features standardised, and the nominal ones as 0/1 columns."""
     numbers, indicators = [np.zeros(n_rows)], [np.zeros((n_rows, 0))]
     for column, is_numeric in zip(columns, numeric, strict=True):
@@ -112,14 +114,14 @@ def _encode(columns: list[Any], numeric: NDArray[np.bool_], n_rows: int) -> tupl
     return _standardise(np.column_stack(numbers)), np.hstack(indicators)
 
 
-def _indicators(codes: NDArray[Any], limit: int) -> Matrix:
+def _indicators(codes: NDArray[Any], limit: int) -> FloatMatrix:
     codes = codes.astype(np.intp) + 1  # so that "missing" is a level too
     counts = np.bincount(codes)
     frequent = np.argsort(-counts, kind="stable")[: min(limit, np.count_nonzero(counts))]
     return (codes[:, None] == frequent).astype(float)
 
 
-def _standardise(matrix: Matrix) -> Matrix:
+def _standardise(matrix: FloatMatrix) -> FloatMatrix:
     """Centre and scale the columns, put gaps at the mean, and drop columns that do not vary."""
     # Measured from its minimum, a constant column is exactly zero, with no rounding error.
     if (known := np.isfinite(matrix)).all():
@@ -134,7 +136,7 @@ def _standardise(matrix: Matrix) -> Matrix:
 
 
 def _relate_to_target(
-    numbers: Matrix, indicators: Matrix, y: NDArray[Any], classify: bool
+    numbers: FloatMatrix, indicators: FloatMatrix, y: NDArray[Any], classify: bool
 ) -> dict[str, float]:
     targets = _indicators(y, _MAX_CLASSES) if classify else _standardise(as_floats(y)[:, None])
     features = standard = numbers

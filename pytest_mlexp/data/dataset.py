@@ -15,8 +15,8 @@ from pytest_mlexp.data.formats.layout import CsvOptions
 from pytest_mlexp.data.formats.openml import OpenML
 from pytest_mlexp.data.formats.roles import Roles
 from pytest_mlexp.data.guards.leaks import Allow, Leak, check_allow
-from pytest_mlexp.data.sources import Bundled, Generated, InMemory, Source
-from pytest_mlexp.data.table import Table, Task
+from pytest_mlexp.data.sources import Bundled, DataSource, Generated, InMemory
+from pytest_mlexp.data.table import Table, TaskKind
 from pytest_mlexp.data.validation import Content, make_table
 from pytest_mlexp.errors import DataError
 from pytest_mlexp.hashing import digest, root_seed
@@ -63,7 +63,7 @@ class Dataset:
         groups: Any = None,
         sample_weight: Any = None,
         positive: Any = None,
-        task: Task | None = None,
+        task: TaskKind | None = None,
         allow: Allow = (),
     ) -> None:
         content = Content(X=X, y=y, groups=groups, sample_weight=sample_weight)
@@ -76,7 +76,7 @@ class Dataset:
         *,
         name: str | None = None,
         positive: Any = None,
-        task: Task | None = None,
+        task: TaskKind | None = None,
         allow: Allow = (),
     ) -> Dataset:
         """Use a set bundled with scikit-learn, such as "iris", "wine" or "diabetes"."""
@@ -96,7 +96,7 @@ class Dataset:
         drop_missing_target: bool = False,
         name: str | None = None,
         positive: Any = None,
-        task: Task | None = None,
+        task: TaskKind | None = None,
         encoding: str = "utf-8",
         missing: str | Iterable[str] = CsvOptions.missing,
         nominal: str | Iterable[str] = (),
@@ -170,7 +170,7 @@ class Dataset:
         target: str | None = None,
         name: str | None = None,
         positive: Any = None,
-        task: Task | None = None,
+        task: TaskKind | None = None,
         allow: Allow = (),
     ) -> Dataset:
         """Use an OpenML dataset, which scikit-learn downloads once. It is named "openml-61"."""
@@ -185,7 +185,7 @@ class Dataset:
         *,
         name: str | None = None,
         positive: Any = None,
-        task: Task | None = None,
+        task: TaskKind | None = None,
         allow: Allow = (),
         **arguments: Any,
     ) -> Dataset:
@@ -204,19 +204,19 @@ class Dataset:
     @classmethod
     def from_source(
         cls,
-        source: Source,
+        source: DataSource,
         name: str,
         positive: Any = None,
-        task: Task | None = None,
+        task: TaskKind | None = None,
         allow: Allow = (),
     ) -> Dataset:
-        """Use any `Source`. The other forms, and the points of a sweep, are built on this."""
+        """Use any `DataSource`. The other forms, and the points of a sweep, are built on this."""
         dataset = cls.__new__(cls)
         dataset._define(source, name, positive, task, allow)
         return dataset
 
     def _define(
-        self, source: Source, name: str, positive: Any, task: Task | None, allow: Allow
+        self, source: DataSource, name: str, positive: Any, task: TaskKind | None, allow: Allow
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise DataError(f"A dataset's name must be a string that is not empty, not {name!r}.")
@@ -259,11 +259,6 @@ class Dataset:
             return CACHE.fetch((recipe, *options), lambda: self._read(seed))
         except DataError as error:
             raise DataError(f"Dataset {self._name!r}: {error}") from error.__cause__
-
-    @staticmethod
-    def adopt(table: Table) -> None:
-        """Serve this memory-mapped table from now on, wherever a load gives equal content."""
-        CACHE.adopt(table)
 
     def _read(self, seed: int) -> Table:
         content = self._source.read(seed)

@@ -46,6 +46,12 @@ def describe(value: Any, depth: int = 0) -> str:
     return _describe_object(value, depth)
 
 
+def preview(values: Iterable[Any], limit: int = 12) -> str:
+    """List some values for a message."""
+    shown = [repr(value) for value in values]
+    return ", ".join(shown[:limit]) + (f", ... ({len(shown)} in all)" if shown[limit:] else "")
+
+
 def without_addresses(value: object) -> str:
     return _ADDRESS.sub("", repr(value))
 

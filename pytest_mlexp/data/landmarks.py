@@ -9,13 +9,13 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-Matrix = NDArray[np.float64]
+FloatMatrix = NDArray[np.float64]
 
 _MIN_ROWS = 6
 _THRESHOLDS = 8  # tried for each feature of a stump
 
 
-def landmarks(features: Matrix, targets: Matrix, *, classify: bool) -> dict[str, float]:
+def landmarks(features: FloatMatrix, targets: FloatMatrix, *, classify: bool) -> dict[str, float]:
     """Train on two thirds of these shuffled rows; return accuracy or R² on the rest."""
     if len(features) < _MIN_ROWS:
         return {}
@@ -32,7 +32,7 @@ def landmarks(features: Matrix, targets: Matrix, *, classify: bool) -> dict[str,
     return scores
 
 
-def _stump(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:
+def _stump(train: FloatMatrix, targets: FloatMatrix, test: FloatMatrix) -> FloatMatrix:
     """Take the split with the least squared error, which for classes is Gini impurity."""
     ranks = np.arange(_THRESHOLDS) * len(train) // _THRESHOLDS
     thresholds = np.sort(train, axis=0)[ranks]
@@ -46,14 +46,14 @@ def _stump(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:
     return mean + sums[:, best] / np.where(goes_left, sizes[best], -right_sizes[best])
 
 
-def _nearest(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:
+def _nearest(train: FloatMatrix, targets: FloatMatrix, test: FloatMatrix) -> FloatMatrix:
     distances = (-2 * test) @ train.T
     distances += (train**2).sum(axis=1)
     # Rounded, so that ties do not depend on the last bit of a matrix product.
     return targets[distances.round(8, out=distances).argmin(axis=1)]
 
 
-def _ridge(train: Matrix, targets: Matrix, test: Matrix) -> Matrix:
+def _ridge(train: FloatMatrix, targets: FloatMatrix, test: FloatMatrix) -> FloatMatrix:
     centre, mean = train.mean(axis=0), targets.mean(axis=0)
     train = train - centre
     gram = train.T @ train + np.eye(train.shape[1])

@@ -11,16 +11,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pytest_mlexp.data.describe import describe, describe_call
+from pytest_mlexp.data.describe import describe, describe_call, preview
 from pytest_mlexp.data.generator import make_concept
-from pytest_mlexp.data.table import Task
-from pytest_mlexp.data.validation import Content, preview
+from pytest_mlexp.data.table import TaskKind
+from pytest_mlexp.data.validation import Content
 from pytest_mlexp.errors import DataError
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.randomness import globals_restored, seed_globals
 from pytest_mlexp.secrecy import conceal
 
-_BUNDLED: dict[str, Task] = {
+_BUNDLED: dict[str, TaskKind] = {
     "breast_cancer": "classification",
     "diabetes": "regression",
     "digits": "classification",
@@ -30,7 +30,7 @@ _BUNDLED: dict[str, Task] = {
 }
 
 
-class Source(Protocol):
+class DataSource(Protocol):
     def read(self, seed: int) -> Content:
         """Return the content under this root seed."""
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Task = Literal["classification", "regression"]
+TaskKind = Literal["classification", "regression"]
 
 MAX_CLASSES = 20  # integers with more distinct values than this may be a quantity
 
@@ -39,7 +39,7 @@ class Table:
     groups: NDArray[Any] | None
     sample_weight: NDArray[np.float64] | None
     positive: Any
-    task: Task | None  # None where whole numbers could be either; the algorithm then decides
+    task: TaskKind | None  # None where whole numbers could be either; the algorithm then decides
     form: TargetForm | None = None  # None where y was no pandas object
 
     @property

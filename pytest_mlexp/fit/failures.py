@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from scipy import sparse
-
 from pytest_mlexp.data.describe import describe
+from pytest_mlexp.data.masking import without_cells
 from pytest_mlexp.data.table import Table
 from pytest_mlexp.secrecy import conceal, scrub
 
-_CELL = "<cell>"
-# A shorter cell, such as "no" or 150, is in a message by chance, unless it is quoted.
-_SHORTEST_BARE = 5
 _FRAMES = re.compile(r'(^(?:Traceback \(most .*|  File ".*(?:\n    .*)*)$)', re.MULTILINE)
-_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?!\w)")
-# NumPy rounds the numbers that it prints, so they equal no cell. Its rows have no commas.
-_PRINTED_ROW = re.compile(r"\[\s*+(?:(?:-?\d[\d.e+-]*+|nan|\.\.\.)(?:\s++|(?=\]))){2,}+\]")
+# How NumPy, pandas, scikit-learn and the boosting libraries refuse words and dates.
+_NEEDS_NUMBERS = re.compile(
+    r"(could not|cannot) (convert|cast) .* to (float|numeric)|dtypes .*must be int|non-numeric"
+    r"|could not be promoted|float\(\) argument|is not in +cat_features|operand type.*'str'",
+    re.IGNORECASE,
+)
 
 
 def learn_secrets(code: Any) -> None:
@@ -42,51 +38,12 @@ def describe_failure(error: BaseException | None, table: Table | None) -> str:
     return "".join(parts)
 
 
-def without_cells(message: str, table: Table | None) -> str:
-    """Mask the features' and groups' values that a message repeats."""
-    if table is None or not message.strip():
-        return message
-    message = _PRINTED_ROW.sub(f"[{_CELL} ...]", message)
-    numbers = {text for text in _NUMBER.findall(message) if len(text) >= _SHORTEST_BARE}
-    found: set[str] = set()
-    for cells in (*_arrays(table.X), *_arrays(table.groups)):
-        if cells.dtype.kind not in "iuf":
-            found.update(text for text in _spellings(cells) if text in message)
-        else:
-            # A Python float is compared in the array's own precision.
-            found.update(text for text in numbers if (cells == float(text)).any())
-    for text in sorted(found, key=len, reverse=True):
-        quoted = rf"""(?<=['"]){re.escape(text)}(?=['"])"""
-        bare = rf"(?<!\w){re.escape(text)}(?!\w)"
-        message = re.sub(bare if len(text) >= _SHORTEST_BARE else quoted, _CELL, message)
-    return message
-
-
-def _arrays(values: Any) -> Iterator[np.ndarray]:
-    if isinstance(values, pd.DataFrame):
-        yield from (column.to_numpy() for _, column in values.items())
-    elif sparse.issparse(values):
-        yield values.tocoo().data
-    elif isinstance(values, list | tuple):
-        yield np.fromiter(values, dtype=object)
-    elif values is not None:
-        with suppress(TypeError, ValueError):  # the learner's error matters more than this one
-            yield np.asarray(values)
-
-
-def _spellings(cells: np.ndarray) -> set[str]:
-    """Return each cell as `str` prints it, and as `repr` does between its quotes."""
-    if cells.dtype.kind == "M":
-        cells = pd.to_datetime(np.unique(cells)).to_numpy(dtype=object)
-    texts = set(_texts(cells.ravel().tolist())) - {""}
-    return texts | {repr(text)[1:-1] for text in texts}
-
-
-def _texts(cells: Any) -> Iterator[str]:
-    for cell in cells:
-        if isinstance(cell, dict):
-            yield from _texts(cell.values())
-        elif isinstance(cell, list | tuple):
-            yield from _texts(cell)
-        elif not isinstance(cell, bool | np.ndarray):
-            yield str(cell)
+def encoding_hint(error: BaseException, X: Any) -> str | None:
+    """Return advice for a learner's error, if that is about columns which are not numbers."""
+    words = list(X.select_dtypes(exclude=["number", "bool"])) if hasattr(X, "columns") else []
+    if not words or not _NEEDS_NUMBERS.search(str(error)):
+        return None
+    return (
+        f"Columns such as {words[0]!r} are not numbers, and nothing is encoded for you. If the "
+        "learner needs numbers, put it in a pipeline after an encoder such as OneHotEncoder."
+    )

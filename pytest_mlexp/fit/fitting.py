@@ -15,9 +15,10 @@ from sklearn.pipeline import Pipeline
 from pytest_mlexp import randomness
 from pytest_mlexp.data.table import Rows, Table
 from pytest_mlexp.data.targets import targets_of
-from pytest_mlexp.fit import clock, predictions
+from pytest_mlexp.fit import clock, predictions, scoring
+from pytest_mlexp.fit.groups import given_groups
 from pytest_mlexp.fit.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
-from pytest_mlexp.fit.predictions import best_kind, kind_of
+from pytest_mlexp.fit.predictions import best_response, response_name
 from pytest_mlexp.fit.shortcuts import ensembles
 from pytest_mlexp.fit.shortcuts.answers import answering_once
 from pytest_mlexp.fit.shortcuts.arrays import ignores_names
@@ -25,12 +26,10 @@ from pytest_mlexp.fit.shortcuts.chains import Chain
 from pytest_mlexp.fit.shortcuts.stages import RECENT, Stage, copied, transform
 from pytest_mlexp.records import Part
 from pytest_mlexp.schedule.messages import Task
-from pytest_mlexp.spec import metrics
-from pytest_mlexp.spec.conditions import Condition
 from pytest_mlexp.spec.estimators import seeds
 from pytest_mlexp.spec.estimators.components import is_frozen
-from pytest_mlexp.spec.estimators.groups import given_groups
 from pytest_mlexp.spec.estimators.metadata import ignores_target_form, weight_arguments
+from pytest_mlexp.spec.factors.treatment import Treatment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.problem import Problem
 from pytest_mlexp.spec.splits import Splits
@@ -42,11 +41,11 @@ _AS_IT_IS = nullcontext()
 
 @dataclass(kw_only=True, eq=False)
 class FoldJob(Job):
-    CODE_FIELDS = ("chains", "condition", "scorers")
+    CODE_FIELDS = ("chains", "treatment", "scorers")
 
     problem: Problem
     indices: Splits
-    condition: Condition
+    treatment: Treatment
     chains: tuple[Chain, ...]
     scorers: tuple[Scorer, ...]
     required: tuple[tuple[Part, tuple[str, ...]], ...]  # of each, the first method on offer
@@ -66,7 +65,7 @@ class FoldJob(Job):
     @property
     def code(self) -> object:
         scorers = [(each.function, each.options) for each in self.scorers if not each.builtin]
-        return [chain.steps for chain in self.chains], self.condition.levels, scorers
+        return [chain.steps for chain in self.chains], self.treatment.levels, scorers
 
     @cached_property
     def _templates(self) -> list[list[seeds.Template]]:
@@ -142,7 +141,7 @@ class FoldJob(Job):
         return self._arrangements[experiments]
 
     def _rows(self, split: int) -> dict[Part, Rows]:
-        train, test = self.condition.parts(self.problem, self.indices, split, self.seed)
+        train, test = self.treatment.parts(self.problem, self.indices, split, self.seed)
         rows: dict[Part, Rows] = {"train": train, "test": test}
         if not self.chains[0].pairwise:
             return rows
@@ -248,8 +247,8 @@ class FoldJob(Job):
                         if required:
                             raise
                         continue  # nothing needs it yet; whatever does will refit and see why
-                    fit.arrays[kind_of(part, method)] = values
-                    fit.kinds.append(kind_of(part, method))
+                    fit.arrays[response_name(part, method)] = values
+                    fit.kinds.append(response_name(part, method))
                     if part == "test" and method == "predict":
                         fit.predict_time = stage.predict_time + clock.wall() - started
 
@@ -277,7 +276,8 @@ class FoldJob(Job):
             except Exception:  # a property that refuses
                 continue
         kinds += [
-            predictions.not_offered(kind_of(part, method)) for method in dict.fromkeys(lacking)
+            predictions.not_offered(response_name(part, method))
+            for method in dict.fromkeys(lacking)
         ]
         return offered
 
@@ -290,16 +290,16 @@ class FoldJob(Job):
                 )
                 part = rows[scorer.record.part]
                 own = replace(part, X=copied(part.X), y=targets_of(self.problem.table, part))
-                fit.scores[scorer.record.key] = metrics.score_model(scorer, model, own)
+                fit.scores[scorer.record.key] = scoring.score_model(scorer, model, own)
 
     def _score(self, fits: Sequence[Fit]) -> None:
-        found: dict[tuple[Part, tuple[str, ...]], metrics.Predicted] = {}
+        found: dict[tuple[Part, tuple[str, ...]], scoring.Predicted] = {}
 
-        def predicted(part: Part, methods: tuple[str, ...]) -> metrics.Predicted:
+        def predicted(part: Part, methods: tuple[str, ...]) -> scoring.Predicted:
             if (part, methods) not in found:
-                values = [fit.arrays[best_kind(fit.kinds, part, methods) or ""] for fit in fits]
+                values = [fit.arrays[best_response(fit.kinds, part, methods) or ""] for fit in fits]
                 truth = [fit.truth[part] for fit in fits]
-                found[part, methods] = metrics.Predicted(self.problem, truth, values)
+                found[part, methods] = scoring.Predicted(self.problem, truth, values)
             return found[part, methods]
 
         for fit, counts in zip(fits, predicted("test", ("predict",)).counts(), strict=True):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Scores = NDArray[np.float64]
+FoldScores = NDArray[np.float64]
 
 
 class Stack:
@@ -37,42 +37,42 @@ class Stack:
     def sum(self, values: Any) -> NDArray[Any]:
         return np.bincount(self.fold, self.weights * values, len(self.sizes))
 
-    def mean(self, values: Any) -> Scores:
+    def mean(self, values: Any) -> FoldScores:
         return self.sum(values) / np.bincount(self.fold, self.weights, len(self.sizes))
 
     @cached_property
-    def confusion(self) -> tuple[Scores, Scores, Scores]:
+    def confusion(self) -> tuple[FoldScores, FoldScores, FoldScores]:
         """The weight of hits, of true labels and of predicted labels, by fold and class."""
         hits = self.by_class(self.y, self.weights * (self.y == self.predicted))
         true = self.by_class(self.y, self.weights)
         return hits, true, self.by_class(self.predicted, self.weights)
 
-    def by_class(self, labels: NDArray[Any], weights: Scores | None) -> NDArray[Any]:
+    def by_class(self, labels: NDArray[Any], weights: FoldScores | None) -> NDArray[Any]:
         cells = np.bincount(
             self.fold * self.classes + labels, weights, len(self.sizes) * self.classes
         )
         return cells.reshape(-1, self.classes)
 
     @cached_property
-    def residuals(self) -> Scores:
+    def residuals(self) -> FoldScores:
         residuals = self.y.astype(float) - self.predicted
         return np.where(np.isfinite(residuals), residuals, np.nan)
 
 
-def accuracy(stack: Stack) -> Scores:
+def accuracy(stack: Stack) -> FoldScores:
     return stack.mean(stack.y == stack.predicted)
 
 
-def error_rate(stack: Stack) -> Scores:
+def error_rate(stack: Stack) -> FoldScores:
     return 1 - accuracy(stack)
 
 
-def balanced_accuracy(stack: Stack) -> Scores:
+def balanced_accuracy(stack: Stack) -> FoldScores:
     hits, true, _ = stack.confusion
     return _ratio(hits, true).sum(axis=1, where=true > 0) / (true > 0).sum(axis=1)
 
 
-def matthews(stack: Stack) -> Scores:
+def matthews(stack: Stack) -> FoldScores:
     hits, true, predicted = stack.confusion
     total = true.sum(axis=1)
     covariance = hits.sum(axis=1) * total - (true * predicted).sum(axis=1)
@@ -84,7 +84,9 @@ def matthews(stack: Stack) -> Scores:
     return np.where((spreads[0] > 0) & (spreads[1] == 0), 0.0, correlation)
 
 
-def _averaged(terms: Callable[..., tuple[Scores, Scores]], average: str, stack: Stack) -> Scores:
+def _averaged(
+    terms: Callable[..., tuple[FoldScores, FoldScores]], average: str, stack: Stack
+) -> FoldScores:
     above, below = terms(*stack.confusion)
     if average == "micro":
         return _ratio(above.sum(axis=1), below.sum(axis=1))
@@ -98,7 +100,7 @@ def _averaged(terms: Callable[..., tuple[Scores, Scores]], average: str, stack: 
     return _ratio((by_class * shares).sum(axis=1, where=shares > 0), shares.sum(axis=1))
 
 
-def roc_auc(stack: Stack) -> Scores:
+def roc_auc(stack: Stack) -> FoldScores:
     ends = stack.sizes.cumsum()
     scores = stack.predicted if stack.predicted.ndim == 1 else stack.predicted[:, 1]
     areas = np.full(len(ends), np.nan)
@@ -112,28 +114,28 @@ def roc_auc(stack: Stack) -> Scores:
     return areas
 
 
-def log_loss(stack: Stack) -> Scores:
+def log_loss(stack: Stack) -> FoldScores:
     tiny = np.finfo(stack.predicted.dtype).eps
     chosen = stack.predicted[np.arange(len(stack.y)), stack.y].clip(tiny, 1 - tiny)
     valid = ((stack.predicted >= 0) & (stack.predicted <= 1 + 100 * tiny)).all(axis=1)
     return stack.mean(np.where(valid, -np.log(chosen.astype(float)), np.nan))
 
 
-def squared_error(stack: Stack) -> Scores:
+def squared_error(stack: Stack) -> FoldScores:
     return stack.mean(stack.residuals**2)
 
 
-def r2(stack: Stack) -> Scores:
+def r2(stack: Stack) -> FoldScores:
     unexplained = stack.sum(stack.residuals**2)
     total = stack.sum((stack.y - stack.mean(stack.y)[stack.fold]) ** 2)
     return 1 - _ratio(unexplained, total)
 
 
-def _ratio(above: Scores, below: Scores) -> Scores:
+def _ratio(above: FoldScores, below: FoldScores) -> FoldScores:
     return np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
 
 
-_TERMS: dict[str, Callable[..., tuple[Scores, Scores]]] = {
+_TERMS: dict[str, Callable[..., tuple[FoldScores, FoldScores]]] = {
     "precision": lambda hits, true, predicted: (hits, predicted),
     "recall": lambda hits, true, predicted: (hits, true),
     "f1": lambda hits, true, predicted: (2 * hits, true + predicted),
@@ -141,7 +143,7 @@ _TERMS: dict[str, Callable[..., tuple[Scores, Scores]]] = {
 }
 _AVERAGES = {"": "binary", "_macro": "macro", "_micro": "micro", "_weighted": "weighted"}
 
-Formula = Callable[[Stack], Scores]
+Formula = Callable[[Stack], FoldScores]
 
 FOR_CLASSES: dict[str, Formula] = {
     "accuracy": accuracy,

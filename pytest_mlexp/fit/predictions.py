@@ -17,27 +17,28 @@ from pytest_mlexp.spec.problem import Problem
 
 Arrays = dict[str, NDArray[Any]]
 
-KINDS = ("predict", "predict_proba", "decision_function")
-HARD_VOTES = "hard_votes"
+RESPONSE_METHODS = ("predict", "predict_proba", "decision_function")
+HARD_VOTES = "hard_votes"  # no method of any model: the share of a VotingClassifier's votes
 RTOL, ATOL = 1e-7, 1e-10
 
 
-def kind_of(part: Part, method: str) -> str:
+def response_name(part: Part, method: str) -> str:
+    """Return the name under which a fold keeps what a response method gave on one part."""
     return method if part == "test" else f"train:{method}"
 
 
-def not_offered(kind: str) -> str:
-    """Return the mark, among a fold's kinds, of one that its model was asked for and lacks."""
-    return f"-{kind}"
+def not_offered(response: str) -> str:
+    """Return what a fold lists for a response that its model was asked for and lacks."""
+    return f"-{response}"
 
 
-def best_kind(kinds: Iterable[str], part: Part, methods: Iterable[str]) -> str | None:
-    """Return the first of the methods that the model offers, if the fold kept it."""
+def best_response(kept: Iterable[str], part: Part, methods: Iterable[str]) -> str | None:
+    """Return the response of the first method that the model offers, if the fold kept it."""
     for method in methods:
-        kind = kind_of(part, method)
-        if kind in kinds:
-            return kind
-        if not_offered(kind) not in kinds:
+        response = response_name(part, method)
+        if response in kept:
+            return response
+        if not_offered(response) not in kept:
             return None
     return None
 
@@ -49,7 +50,7 @@ def offers(model: Any, method: str) -> bool:
 
 
 def predict(model: Any, method: str, X: Any, rows: int, problem: Problem) -> NDArray[Any]:
-    """Return one kind of prediction: labels as codes, and a column for each dataset class."""
+    """Call a response method. Return labels as codes, and scores with a column for each class."""
     output = _hard_votes(model, X) if method == HARD_VOTES else getattr(model, method)(X)
     if isinstance(output, list) and method != "predict" and problem.y.ndim == 2:
         output = np.column_stack([label[:, -1] for label in output])
@@ -101,7 +102,7 @@ def _align(values: NDArray[Any], known: Any, method: str, problem: Problem) -> N
 
 
 def encode(arrays: Mapping[str, NDArray[Any]]) -> bytes:
-    layout = [(kind, values.dtype, values.shape) for kind, values in arrays.items()]
+    layout = [(response, values.dtype, values.shape) for response, values in arrays.items()]
     body = b"".join([values.tobytes() for values in arrays.values()])
     # Probabilities of trees shrink fifty times; for most others trying would only cost time.
     packed = len(body) > 4096 and len(zlib.compress(body[-1024:], 1)) < 300
@@ -110,7 +111,7 @@ def encode(arrays: Mapping[str, NDArray[Any]]) -> bytes:
 
 @lru_cache(maxsize=256)
 def _head(packed: bool, *layout: tuple[str, np.dtype[Any], tuple[int, ...]]) -> bytes:
-    header = [(kind, dtype.str, shape) for kind, dtype, shape in layout]
+    header = [(response, dtype.str, shape) for response, dtype, shape in layout]
     return json.dumps([packed, header]).encode() + b"\n"
 
 
@@ -120,9 +121,9 @@ def decode(blob: bytes) -> Arrays:
     if packed:
         body = zlib.decompress(body)
     arrays, offset = {}, 0
-    for kind, dtype, shape in header:
-        arrays[kind] = np.frombuffer(body, dtype, math.prod(shape), offset).reshape(shape)
-        offset += arrays[kind].nbytes
+    for response, dtype, shape in header:
+        arrays[response] = np.frombuffer(body, dtype, math.prod(shape), offset).reshape(shape)
+        offset += arrays[response].nbytes
     return arrays
 
 

@@ -29,9 +29,10 @@ from pytest_mlexp.scores.series import (
     Series,
 )
 from pytest_mlexp.spec import metrics
+from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 from pytest_mlexp.spec.halves import DRAWS, on_halves
 from pytest_mlexp.spec.metrics import Scorer
-from pytest_mlexp.spec.plan import Data, Experiment
+from pytest_mlexp.spec.suitability import check_metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +127,7 @@ class LiveRefitter:
         scorers = [scorer, *(self._asked() if self.stop_early else ())]
         scorers = list({(each.record.name, each.record.part): each for each in scorers}.values())
         for data in {experiment.data for experiment in lacking if experiment.data}:
-            metrics.check_metric(scorer, data.problem())
+            check_metric(scorer, data.problem())
         need = replace(self._need(scorers, repeats), timed=timed)
         uses = []
         for experiment, folds in self._engine.gather(
@@ -155,10 +156,11 @@ class LiveRefitter:
         [(_, folds)] = self._engine.gather([experiment], need, earlier=self._read_by([series]))
         assert not isinstance(folds, str)
         if kinds is None:
-            wanted = {kind: (kind,) for kind in predictions.KINDS}
+            wanted = {kind: (kind,) for kind in predictions.RESPONSE_METHODS}
         for position, (fold, arrays) in enumerate(decoded(self._engine.link, folds)):
             kept = {
-                name: predictions.best_kind(fold.kept, part, each) for name, each in wanted.items()
+                name: predictions.best_response(fold.kept, part, each)
+                for name, each in wanted.items()
             }
             values = {name: (kind, arrays[kind]) for name, kind in kept.items() if kind}
             yield fold_predictions(experiment, position, part, values)
@@ -198,7 +200,7 @@ class LiveRefitter:
         with self._engine.lock:
             stored = self._engine.link.ask(messages.Call("predictions", (experiment.key, keys)))
         blobs = {key: blob for (key, read), blob in stored.items() if read in inputs}
-        kinds = [predictions.kind_of(part, method) for method in _methods(kind, experiment)]
+        kinds = [predictions.response_name(part, method) for method in _methods(kind, experiment)]
         for position, key in zip(positions, keys, strict=True):
             arrays = predictions.decode(blobs[key]) if blobs.get(key) else {}
             best = next(filter(arrays.__contains__, kinds), None)
@@ -378,7 +380,7 @@ class LiveRefitter:
         return uses
 
 
-def _data(experiment: Experiment) -> Data:
+def _data(experiment: Experiment) -> SplitDataset:
     if experiment.data is None:
         raise UsageError("Trials make no predictions. Read what they returned with frame().")
     return experiment.data

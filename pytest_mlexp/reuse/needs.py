@@ -12,14 +12,14 @@ from pytest_mlexp.fingerprint.libraries import PLAIN
 from pytest_mlexp.fit import predictions
 from pytest_mlexp.fit.fitting import FoldJob
 from pytest_mlexp.fit.job import Job
-from pytest_mlexp.fit.predictions import best_kind
+from pytest_mlexp.fit.predictions import best_response
 from pytest_mlexp.fit.shortcuts.chains import Chain, chain_of
 from pytest_mlexp.fit.trials import TrialJob
 from pytest_mlexp.hashing import digest, unique_key
 from pytest_mlexp.records import Fold, Part, Split
 from pytest_mlexp.spec.estimators.algorithm import Algorithm
+from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
-from pytest_mlexp.spec.plan import Experiment
 from pytest_mlexp.spec.settings import Settings
 
 _MANY_GROUPS = 50
@@ -53,11 +53,11 @@ class Need:
             if scorer.is_time:
                 if getattr(fold, scorer.builtin or "") is None or (self.timed and fold.run != run):
                     return False
-            elif must_score(scorer, fold) and not best_kind(
+            elif must_score(scorer, fold) and not best_response(
                 fold.kept, scorer.record.part, scorer.methods
             ):
                 return False
-        return all(best_kind(fold.kept, *wanted) for wanted in self.predictions)
+        return all(best_response(fold.kept, *wanted) for wanted in self.predictions)
 
 
 def must_score(scorer: Scorer, fold: Fold) -> bool:
@@ -67,7 +67,7 @@ def must_score(scorer: Scorer, fold: Fold) -> bool:
 
 def is_plain(experiment: Experiment) -> bool:
     """Say whether an experiment's key holds all that can decide its folds."""
-    return experiment.algorithm.fingerprint.is_plain and experiment.condition.fingerprint.is_plain
+    return experiment.algorithm.fingerprint.is_plain and experiment.treatment.fingerprint.is_plain
 
 
 def make_jobs(
@@ -76,12 +76,12 @@ def make_jobs(
     """Group experiments that share work. `kept` has the predictions that a refit must not lose."""
     groups: defaultdict[Any, list[Experiment]] = defaultdict(list)
     for experiment in experiments:
-        groups[experiment.data, experiment.condition].append(experiment)
+        groups[experiment.data, experiment.treatment].append(experiment)
     chains: dict[tuple[Algorithm, bool, bool], Chain] = {}
     code_names: defaultdict[object, str] = defaultdict(unique_key)
     # A smaller ensemble has neither a fit time of its own nor every fitted attribute.
     whole = any(scorer.is_time or scorer.needs_model for scorer in need.scorers)
-    for (data, condition), group in groups.items():
+    for (data, treatment), group in groups.items():
         if data is None:
             for trial in group:
                 common = _common([trial], need, settings)
@@ -106,8 +106,8 @@ def make_jobs(
                 **_common(members, need, settings),
                 problem=data.problem(),
                 indices=data.splits,
-                condition=condition,
-                code_name=code_names[own, condition],
+                treatment=treatment,
+                code_name=code_names[own, treatment],
                 chains=own,
                 scorers=need.scorers,
                 required=_required(need),
@@ -121,9 +121,9 @@ def _setting(experiment: Experiment, need: Need, settings: Settings) -> str | No
 
     It is None where later calls will not, or must not, start from that output.
     """
-    data, condition = experiment.data, experiment.condition.fingerprint
+    data, treatment = experiment.data, experiment.treatment.fingerprint
     # What project code reads is recorded as it runs, and a kept stage has no fitted steps.
-    tied = condition.modules or condition.obstacle or any(s.needs_model for s in need.scorers)
+    tied = treatment.modules or treatment.obstacle or any(s.needs_model for s in need.scorers)
     tied = tied or not experiment.algorithm.fingerprint.libraries <= PLAIN
     if (
         tied
@@ -134,12 +134,12 @@ def _setting(experiment: Experiment, need: Need, settings: Settings) -> str | No
         return None
     environment = sorted(experiment.environment.items())
     content = data.table_key, data.files, data.task
-    return digest(settings.run, content, condition.key, data.seed, environment)
+    return digest(settings.run, content, treatment.key, data.seed, environment)
 
 
 def _common(members: Sequence[Experiment], need: Need, settings: Settings) -> dict[str, Any]:
     scoring = frozenset().union(*(scorer.modules for scorer in need.scorers))
-    alone = len(members) == 1 and not scoring and not members[0].condition.fingerprint.modules
+    alone = len(members) == 1 and not scoring and not members[0].treatment.fingerprint.modules
     return {
         "examined": members[0].algorithm.examined if alone else None,
         "experiments": tuple(member.key for member in members),
@@ -165,6 +165,6 @@ def _optional(need: Need, kept: set[str], classes: bool) -> tuple[tuple[Part, st
     return tuple(
         (part, method)
         for part in parts
-        for method in (*predictions.KINDS, predictions.HARD_VOTES)
-        if (classes and part in need.keep_all) or predictions.kind_of(part, method) in kept
+        for method in (*predictions.RESPONSE_METHODS, predictions.HARD_VOTES)
+        if (classes and part in need.keep_all) or predictions.response_name(part, method) in kept
     )

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from pytest_mlexp.errors import FoldError
 from pytest_mlexp.fit import predictions
+from pytest_mlexp.fit.scoring import Predicted
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import Fold, Record, Rescore
 from pytest_mlexp.reuse.needs import must_score
 from pytest_mlexp.schedule.messages import Call, Link
-from pytest_mlexp.spec import metrics
+from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
-from pytest_mlexp.spec.plan import Experiment
 
 _ROWS_AT_ONCE = 500_000
 
@@ -59,7 +59,7 @@ def rescore(
         stored = list(decoded(link, folds[part]))
         with globals_restored(), warnings.catch_warnings(action="ignore"):
             rows = [
-                experiment.condition.parts(
+                experiment.treatment.parts(
                     problem, data.splits, position, data.seed, features=False
                 )
                 for position in range(len(folds))[part]
@@ -68,14 +68,14 @@ def rescore(
                 truth, predicted, scored = [], [], []
                 for (fold, arrays), (train, test) in zip(stored, rows, strict=True):
                     if must_score(scorer, fold):
-                        kind = predictions.best_kind(fold.kept, scorer.record.part, scorer.methods)
+                        kind = predictions.best_response(
+                            fold.kept, scorer.record.part, scorer.methods
+                        )
                         truth.append(test if scorer.record.part == "test" else train)
                         predicted.append(arrays[kind or ""])
                         scored.append(fold)
                 try:
-                    scores = (
-                        metrics.Predicted(problem, truth, predicted).score(scorer) if scored else []
-                    )
+                    scores = Predicted(problem, truth, predicted).score(scorer) if scored else []
                 except Exception as error:
                     raise FoldError(
                         f"The metric {scorer.record.name!r} failed on {experiment.record.label}: "

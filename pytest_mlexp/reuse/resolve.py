@@ -23,6 +23,7 @@ from pytest_mlexp.fingerprint import (
     unseen_causes,
 )
 from pytest_mlexp.fit import notices, predictions
+from pytest_mlexp.fit.failures import encoding_hint
 from pytest_mlexp.fit.job import FitFailed
 from pytest_mlexp.hashing import derive_seed, unique_key
 from pytest_mlexp.records import Failure, Fold, Record, Split
@@ -33,8 +34,8 @@ from pytest_mlexp.schedule.messages import Fitted, Link, Outcome, Task
 from pytest_mlexp.schedule.submit import Poster, Wanted
 from pytest_mlexp.schedule.workers.executors import Executor
 from pytest_mlexp.secrecy import mask
-from pytest_mlexp.spec.estimators.algorithm import encoding_hint
-from pytest_mlexp.spec.plan import Experiment, Planner, changed_since
+from pytest_mlexp.spec.experiments import Experiment, changed_since
+from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.settings import Settings
 from pytest_mlexp.words import last_line
 
@@ -113,7 +114,7 @@ def _chunks(experiments: Sequence[Experiment]) -> Iterator[list[Experiment]]:
     """Cut between datasets and conditions, where experiments have no work in common."""
     groups = defaultdict(list)
     for experiment in experiments:
-        groups[experiment.data or experiment, experiment.condition].append(experiment)
+        groups[experiment.data or experiment, experiment.treatment].append(experiment)
     chunk: list[Experiment] = []
     designs: dict[str, str] = {}
     folds = 0

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pytest_mlexp.data.cache import CACHE
 from pytest_mlexp.data.characteristics import characteristics
 from pytest_mlexp.fit.job import Job
 from pytest_mlexp.hashing import unique_key
@@ -15,7 +16,7 @@ from pytest_mlexp.reuse.needs import Need, make_jobs
 from pytest_mlexp.schedule import messages
 from pytest_mlexp.schedule.messages import Link, Offer, Task
 from pytest_mlexp.schedule.transport import Parcels
-from pytest_mlexp.spec.plan import Data, Experiment
+from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 from pytest_mlexp.spec.settings import Settings
 
 # Helpers start on the first jobs while the rest are being packed.
@@ -87,7 +88,7 @@ class Poster:
         names = parcels.send(job, name) if parcels else ()
         if parcels and first.data and (table := parcels.mapped(first.data.table_key)):
             first.data.problem().table = table
-            first.data.dataset.adopt(table)
+            CACHE.adopt(table)
         return Offer(
             job=name,
             experiments=job.experiments,
@@ -116,7 +117,7 @@ class Poster:
         return new
 
 
-def _dataset_record(data: Data) -> DatasetRecord:
+def _dataset_record(data: SplitDataset) -> DatasetRecord:
     found = characteristics(data.problem().table, data.task)
     return DatasetRecord(
         key=data.key, name=data.dataset.name, task=data.task, characteristics=found

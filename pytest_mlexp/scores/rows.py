@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_mlexp.data.table import Rows
+from pytest_mlexp.fit.scoring import Predicted
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import Part
 from pytest_mlexp.scores.series import FoldPredictions
-from pytest_mlexp.spec.metrics import Predicted, Scorer
-from pytest_mlexp.spec.plan import Experiment
+from pytest_mlexp.spec.experiments import Experiment
+from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.problem import Problem
 
 
@@ -25,16 +26,16 @@ def fold_predictions(
     stored: Mapping[str, tuple[str, NDArray[Any]]],
 ) -> FoldPredictions:
     """Put stored arrays, each under the name that was asked for, beside the truth."""
-    data, condition = experiment.data, experiment.condition
+    data, treatment = experiment.data, experiment.treatment
     assert data is not None
     problem, split, clusters = (
         data.problem(),
         experiment.design.splits[position],
         data.splits.groups,
     )
-    if condition.levels:
+    if treatment.levels:
         with globals_restored():
-            parts = condition.parts(problem, data.splits, position, data.seed, features=False)
+            parts = treatment.parts(problem, data.splits, position, data.seed, features=False)
         rows = parts[part == "test"]
     else:
         rows = problem.rows(data.splits.indices(position)[part == "test"], features=False)

@@ -12,8 +12,8 @@ import numpy as np
 from pytest_mlexp.data.guards.leaks import Leak
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import derive_seed
-from pytest_mlexp.spec.plan import Data, Experiment
-from pytest_mlexp.spec.splits import DEFAULT_FOLDS, Pair, make_splits, shuffled_folds
+from pytest_mlexp.spec.experiments import Experiment, SplitDataset
+from pytest_mlexp.spec.splits import DEFAULT_FOLDS, TrainTest, make_splits, shuffled_folds
 
 DRAWS = 10
 
@@ -26,14 +26,14 @@ def on_halves(experiment: Experiment) -> Experiment:
 
 
 @lru_cache(maxsize=1)  # the arms of a claim then share their data, and so their pipelines' steps
-def _halved(data: Data) -> Data:
+def _halved(data: SplitDataset) -> SplitDataset:
     # The guards have passed the splits that the user asked for.
     allow = frozenset(get_args(Leak))
     splits = make_splits(list(_pairs(data)), data.problem(), data.seed, allow)
     return replace(data, splits=replace(splits, groups=data.splits.groups))
 
 
-def _pairs(data: Data) -> Iterator[Pair]:
+def _pairs(data: SplitDataset) -> Iterator[TrainTest]:
     design, codes, clusters = data.splits.design, data.problem().codes, data.splits.groups
     units = np.arange(design.rows) if clusters is None else clusters
     count = int(units.max()) + 1

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pytest_mlexp.data.table import (
     Rows,
     Table,
-    Task,
+    TaskKind,
     has_mutable_cells,
     take_rows,
     unshare_cells,
@@ -19,7 +19,7 @@ from pytest_mlexp.data.table import (
 
 
 class Problem:
-    def __init__(self, table: Table, task: Task) -> None:
+    def __init__(self, table: Table, task: TaskKind) -> None:
         self.table = table
         self.task = task
 

@@ -7,32 +7,30 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from pytest_mlexp.data.columns import is_tabular, take_columns
 from pytest_mlexp.data.dataset import Dataset
-from pytest_mlexp.data.describe import describe
+from pytest_mlexp.data.describe import describe, preview
 from pytest_mlexp.data.guards.leaks import Allow
 from pytest_mlexp.data.sources import Generated, check_arguments
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.data.targets import targets_of
-from pytest_mlexp.data.validation import Content, preview
+from pytest_mlexp.data.validation import Content
 from pytest_mlexp.errors import DataError, UsageError
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import Level
-from pytest_mlexp.spec.factors import (
-    Factor,
+from pytest_mlexp.spec.estimators.parameters import find_parameter, set_parameter
+from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
+from pytest_mlexp.spec.factors import Factor
+from pytest_mlexp.spec.factors.builtin import (
     FeatureNoise,
-    Generator,
     IrrelevantFeatures,
     LabelNoise,
     MissingValues,
     TrainSize,
-    as_builtin,
-    find_parameter,
-    parameter_column,
-    set_parameter,
-    to_level,
 )
+from pytest_mlexp.spec.levels import as_builtin, parameter_column, to_level
 from pytest_mlexp.spec.settings import check_whole
 
 
@@ -157,8 +155,6 @@ def _points(
 
 
 def _draw_estimator(name: str, space: Any, seed: int, index: int) -> tuple[Any, dict[str, Any]]:
-    from pytest_mlexp.spec.estimators.copies import unfitted_copy
-
     if not isinstance(space, Space):
         return space, {}
     drawn = space.draw(seed, index)

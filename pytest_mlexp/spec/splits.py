@@ -28,7 +28,7 @@ DEFAULT_FOLDS = 10
 DEFAULT_REPEATS = 10
 _FEW_INDICES = 10_000
 
-Pair = tuple[Indices, Indices]
+TrainTest = tuple[Indices, Indices]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Splits:
     # A code for each row's group, or its set of copies: the units that are independent.
     groups: Indices | None = None
 
-    def indices(self, position: int) -> Pair:
+    def indices(self, position: int) -> TrainTest:
         train, test = self._pairs[position]
         return (_outside(test, self.design.rows).nonzero()[0] if train is None else train), test
 
@@ -95,7 +95,9 @@ def _copies_to_keep_together(cv: Any, problem: Problem) -> Indices | None:
     return find_copies(problem.table.X, problem.y)
 
 
-def _pairs_with_copies(cv: Any, problem: Problem, seed: int, copies: Indices) -> Iterator[Pair]:
+def _pairs_with_copies(
+    cv: Any, problem: Problem, seed: int, copies: Indices
+) -> Iterator[TrainTest]:
     """Split the distinct rows, and put each copy where its original went.
 
     Copies share their class, so this stratifies, and far faster than StratifiedGroupKFold.
@@ -120,7 +122,7 @@ def _pairs(cv: Any, problem: Problem, seed: int) -> Iterable[Any]:
 
 def _default_pairs(
     cv: int | None, codes: Indices | None, groups: Indices | None, rows: int, seed: int
-) -> Iterator[Pair]:
+) -> Iterator[TrainTest]:
     if cv is not None:
         return shuffled_folds(codes, groups, rows, cv, 1, seed)
     # R² needs two rows in a fold.
@@ -133,7 +135,7 @@ def _default_pairs(
 
 def shuffled_folds(
     codes: Indices | None, groups: Indices | None, rows: int, folds: int, repeats: int, seed: int
-) -> Iterator[Pair]:
+) -> Iterator[TrainTest]:
     """Yield what scikit-learn's repeated splitters would, less any repeat that is a copy.
 
     `codes` number each row's class, and `groups` its group.

@@ -8,17 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_mlexp.data.dataset import Dataset
-from pytest_mlexp.fit.failures import without_cells
+from pytest_mlexp.data.masking import without_cells
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.records import POINT, Design
 from pytest_mlexp.secrecy import scrub
-from pytest_mlexp.spec.conditions import Condition
 from pytest_mlexp.spec.estimators.algorithm import Algorithm
-from pytest_mlexp.spec.estimators.copies import private_copy
+from pytest_mlexp.spec.estimators.unfitted import private_copy
+from pytest_mlexp.spec.experiments import Experiment, SplitDataset
+from pytest_mlexp.spec.factors.treatment import Treatment
 from pytest_mlexp.spec.metrics import Scorer
-from pytest_mlexp.spec.plan import Data, Experiment, Planner
+from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.space import Point
 from pytest_mlexp.spec.splits import count_splits
+from pytest_mlexp.spec.suitability import load_problem
 
 _DATASETS_AT_ONCE = 100
 # If this many datasets in a row cannot be planned, the fault is in the call and not in a point.
@@ -32,7 +34,7 @@ def plan_sweep(
     """Yield lists of experiments, `total` in all. Those that cannot be planned have an error."""
     planner.check_size(total)
     experiments: list[Experiment] = []
-    loaded: dict[Dataset, Data] = {}
+    loaded: dict[Dataset, SplitDataset] = {}
     errors: list[Exception] = []
     planned = False
     for index, group in itertools.groupby(points, lambda point: point.index):
@@ -43,7 +45,7 @@ def plan_sweep(
         }
         table = None
         try:
-            problem = planner.problem(dataset, copies, scorers)
+            problem = load_problem(dataset, planner.settings.seed, copies, scorers)
             table = problem.table
             for factor, _ in together[0].levels:
                 factor.check(problem.table, len(problem.y))
@@ -60,13 +62,13 @@ def plan_sweep(
             ]
             continue
         planner.check_size(total * splits)
-        planned, condition = True, Condition.of(together[0].levels)
+        planned, treatment = True, Treatment.of(together[0].levels)
         for point in together:
             algorithm = Algorithm.of(copies[point.algorithm])
             columns = {**point.values, POINT: index}
             experiments.append(
                 planner.experiment(
-                    point.algorithm, algorithm, columns, condition, data=loaded[dataset]
+                    point.algorithm, algorithm, columns, treatment, data=loaded[dataset]
                 )
             )
         if len(loaded) >= _DATASETS_AT_ONCE:

@@ -12,7 +12,7 @@ from sklearn.datasets import load_wine, make_moons
 from sklearn.utils import Bunch
 
 from pytest_mlexp import DataError, Dataset
-from pytest_mlexp.data.cache import TableCache
+from pytest_mlexp.data.cache import CACHE, TableCache
 from pytest_mlexp.hashing import root_seed
 
 X = np.arange(8.0).reshape(4, 2)
@@ -223,7 +223,7 @@ def test_an_adopted_table_replaces_equal_content(function, tmp_path):
     table = dataset.load(0)
     np.save(tmp_path / "X.npy", table.X)
     mapped = replace(table, X=np.load(tmp_path / "X.npy", mmap_mode="r"))
-    Dataset.adopt(mapped)
+    CACHE.adopt(mapped)
     assert dataset.load(0) is mapped
     assert dataset.load(1) is not mapped
 

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, NuSVC
 
 from pytest_mlexp import Dataset
-from pytest_mlexp.fit.predictions import KINDS
+from pytest_mlexp.fit.predictions import RESPONSE_METHODS
 from pytest_mlexp.fit.shortcuts.answers import answering_once
 
 
@@ -22,7 +22,7 @@ def grid(seed, classes):
 
 
 def assert_same_answers(model, X):
-    expected = {kind: getattr(model, kind)(X) for kind in KINDS if hasattr(model, kind)}
+    expected = {kind: getattr(model, kind)(X) for kind in RESPONSE_METHODS if hasattr(model, kind)}
     before, latest = set(vars(model)), [X]
     with answering_once(model, latest):
         for kind, values in expected.items():

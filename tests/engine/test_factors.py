@@ -23,7 +23,7 @@ from pytest_mlexp import (
 )
 from pytest_mlexp.data.content import content_key
 from pytest_mlexp.data.table import Rows
-from pytest_mlexp.spec.factors import to_level
+from pytest_mlexp.spec.levels import to_level
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pytest_mlexp.data.conversion import require_unique_columns
+from pytest_mlexp.data.describe import preview
 from pytest_mlexp.data.formats.cells import floats_would_merge
-from pytest_mlexp.data.validation import preview, require_unique_columns
 from pytest_mlexp.errors import DataError
 
 Lines = Iterator[tuple[int, str]]

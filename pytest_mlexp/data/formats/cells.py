@@ -70,7 +70,7 @@ def _are_numbers(cells: list[str]) -> bool:
     return any(map(looks_numeric, cells[:100])) and all(map(could_be_number, cells[:100]))
 
 
-class Column:
+class TextColumn:
     """One column of a CSV file or a worksheet, with its distinct cells and a code for each row."""
 
     def __init__(
@@ -94,9 +94,9 @@ class Column:
         self.distinct: list[str] = distinct.tolist()  # in the order in which they first occur
         self.text = "\n".join(self.distinct)
 
-    def take(self, keep: NDArray[np.bool_]) -> Column:
+    def take(self, keep: NDArray[np.bool_]) -> TextColumn:
         cells, lines = list(compress(self.cells, keep)), list(compress(self.lines, keep))
-        return Column(self.heading, self._index, cells, lines, self.missing)
+        return TextColumn(self.heading, self._index, cells, lines, self.missing)
 
     def is_numeric(self) -> bool:
         return _are_numbers(self.distinct)
@@ -132,7 +132,9 @@ class Column:
         """Return booleans, numbers or categories. If `strict`, refuse near misses of numbers."""
         column = self
         if gaps := (*self._find_nans(), *self._find_markers(decimal)):
-            column = Column(self.heading, self._index, self.cells, self.lines, self.missing + gaps)
+            column = TextColumn(
+                self.heading, self._index, self.cells, self.lines, self.missing + gaps
+            )
         return column._convert(decimal, strict)
 
     def _find_nans(self) -> list[str]:
@@ -230,7 +232,7 @@ class Column:
             )
 
 
-def find_decimal(columns: Sequence[Column], delimiter: str | None) -> str:
+def find_decimal(columns: Sequence[TextColumn], delimiter: str | None) -> str:
     """Return the decimal mark that the numbers show, and refuse to guess what 1,234 means."""
     proofs: dict[str, str] = {}
     doubt = None

@@ -13,7 +13,7 @@ from itertools import islice
 
 import pandas as pd
 
-from pytest_mlexp.data.formats.layout import SAMPLE_ROWS, CsvOptions, Row, read_table
+from pytest_mlexp.data.formats.layout import SAMPLE_ROWS, CsvOptions, TextRow, read_table
 from pytest_mlexp.data.formats.roles import Roles
 from pytest_mlexp.errors import DataError
 
@@ -44,7 +44,7 @@ def read_delimited(text: str, options: CsvOptions, roles: Roles) -> pd.DataFrame
     return read_table(rows, replace(options, delimiter=delimiter), roles)
 
 
-def _read_rows(text: str, delimiter: str, quoted: bool) -> Iterator[Row]:
+def _read_rows(text: str, delimiter: str, quoted: bool) -> Iterator[TextRow]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = csv.reader(
         io.StringIO(text),
@@ -56,7 +56,7 @@ def _read_rows(text: str, delimiter: str, quoted: bool) -> Iterator[Row]:
     for cells in reader:
         start, end = end + 1, reader.line_num
         if any(map(str.strip, cells)):
-            yield Row(start, cells)
+            yield TextRow(start, cells)
 
 
 def _find_delimiter(text: str, quoted: bool | None) -> str:
@@ -86,7 +86,7 @@ def _find_stray_quote(text: str, delimiter: str) -> int | None:
     return None if end == len(text) else text.count("\n", 0, end) + 1
 
 
-def _refuse_swallowed_rows(rows: Iterable[Row], delimiter: str) -> Iterator[Row]:
+def _refuse_swallowed_rows(rows: Iterable[TextRow], delimiter: str) -> Iterator[TextRow]:
     """Pass the rows on, and refuse them if all that span lines could be a row on each line."""
     suspect = None
     has_real_line_breaks = False

@@ -13,13 +13,14 @@ import pandas as pd
 import xxhash
 from pandas.io.common import get_handle  # undocumented; read_csv decompresses with it
 
+from pytest_mlexp.data.describe import preview
 from pytest_mlexp.data.formats.arff import read_arff
 from pytest_mlexp.data.formats.cells import EXACT_FLOATS
 from pytest_mlexp.data.formats.delimited import read_delimited
 from pytest_mlexp.data.formats.layout import CsvOptions
 from pytest_mlexp.data.formats.roles import Roles
 from pytest_mlexp.data.formats.workbook import read_workbook
-from pytest_mlexp.data.validation import Content, preview
+from pytest_mlexp.data.validation import Content
 from pytest_mlexp.errors import DataError
 
 _FORMATS = {

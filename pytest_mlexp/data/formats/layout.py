@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pytest_mlexp.data.formats.cells import Column, could_be_number, find_decimal
+from pytest_mlexp.data.conversion import require_unique_columns
+from pytest_mlexp.data.describe import preview
+from pytest_mlexp.data.formats.cells import TextColumn, could_be_number, find_decimal
 from pytest_mlexp.data.formats.roles import Roles, rows_with_target
-from pytest_mlexp.data.validation import preview, require_unique_columns
 from pytest_mlexp.errors import DataError
 
 SAMPLE_ROWS = 200
@@ -45,14 +46,14 @@ class CsvOptions:
             raise DataError(f"missing takes cells as text, such as '-999', not {self.missing!r}.")
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     """A row that is not blank, and the line in which it starts."""
 
     line: int
     cells: list[str]
 
 
-def read_table(rows: Iterator[Row], options: CsvOptions, roles: Roles) -> pd.DataFrame:
+def read_table(rows: Iterator[TextRow], options: CsvOptions, roles: Roles) -> pd.DataFrame:
     """Return the table. Doubts about the columns that will be dropped are no error."""
     sample = _skip_preamble(list(islice(rows, SAMPLE_ROWS)), options)
     header = None if options.header is False else sample.pop(0)
@@ -63,7 +64,7 @@ def read_table(rows: Iterator[Row], options: CsvOptions, roles: Roles) -> pd.Dat
     checked = [column for column in columns if column.name not in (*options.nominal, *roles.drop)]
     decimal = options.decimal or find_decimal(checked, options.delimiter)
 
-    def convert(column: Column) -> Any:
+    def convert(column: TextColumn) -> Any:
         if column.name in options.nominal:
             return column.as_categories()
         if column.name == roles.groups:
@@ -81,7 +82,7 @@ def read_table(rows: Iterator[Row], options: CsvOptions, roles: Roles) -> pd.Dat
     return frame
 
 
-def _skip_preamble(sample: list[Row], options: CsvOptions) -> list[Row]:
+def _skip_preamble(sample: list[TextRow], options: CsvOptions) -> list[TextRow]:
     """Drop the comments and titles above the table, unless the user has counted them."""
     if not sample:
         raise DataError("The file is empty.")
@@ -95,7 +96,7 @@ def _skip_preamble(sample: list[Row], options: CsvOptions) -> list[Row]:
     sample = _skip_comments(sample, options)
     usual = max(2, int(np.median(list(map(_count_filled, sample)))))
 
-    def is_title(row: Row) -> bool:
+    def is_title(row: TextRow) -> bool:
         if options.header is False:  # a row of data may have gaps, but it has its delimiters
             return len(row.cells) == 1 and len(sample[-1].cells) > 2
         return 2 * _count_filled(row) <= usual
@@ -103,7 +104,7 @@ def _skip_preamble(sample: list[Row], options: CsvOptions) -> list[Row]:
     return sample[next((index for index, row in enumerate(sample) if not is_title(row)), 0) :]
 
 
-def _skip_comments(sample: list[Row], options: CsvOptions) -> list[Row]:
+def _skip_comments(sample: list[TextRow], options: CsvOptions) -> list[TextRow]:
     marked = [row.cells[0].startswith("#") for row in sample]
     start = 0 if all(marked) else marked.index(False)
     if not start:
@@ -128,7 +129,7 @@ def _skip_comments(sample: list[Row], options: CsvOptions) -> list[Row]:
     return [last, first, *rest]
 
 
-def _count_filled(row: Row) -> int:
+def _count_filled(row: TextRow) -> int:
     return sum(bool(cell.strip()) for cell in row.cells)
 
 
@@ -137,8 +138,8 @@ def _extent(cells: list[str]) -> int:
 
 
 def _split_columns(
-    header: Row | None, sample: list[Row], rest: Iterable[Row], options: CsvOptions
-) -> list[Column]:
+    header: TextRow | None, sample: list[TextRow], rest: Iterable[TextRow], options: CsvOptions
+) -> list[TextColumn]:
     names = header.cells if header else None
     width = len(names or sample[0].cells)
     # Some programs end the header, or the rows, with a delimiter.
@@ -163,13 +164,13 @@ def _split_columns(
         lines.append(line)
     headings = [name.strip() for name in names or [""] * width]
     return [
-        Column(heading, index, cells[index::width], lines, options.missing)
+        TextColumn(heading, index, cells[index::width], lines, options.missing)
         for index, heading in enumerate(headings)
         if heading or any(map(str.strip, cells[index::width]))
     ]
 
 
-def _looks_like_data(columns: list[Column]) -> bool:
+def _looks_like_data(columns: list[TextColumn]) -> bool:
     """Tell whether the headings are like the cells below them."""
     named = [column for column in columns if column.heading]
     if numeric := [column for column in named if column.is_numeric()]:
@@ -177,7 +178,7 @@ def _looks_like_data(columns: list[Column]) -> bool:
     return any(column.heading in column.distinct for column in named)
 
 
-def _require_header(header: Row, columns: list[Column]) -> None:
+def _require_header(header: TextRow, columns: list[TextColumn]) -> None:
     """Refuse to lose a first row that is data, or to gain one that is names or units."""
     if _looks_like_data(columns):
         raise DataError(
@@ -194,7 +195,7 @@ def _require_header(header: Row, columns: list[Column]) -> None:
 
 
 def _check_names(
-    header: Row | None, columns: list[Column], options: CsvOptions, roles: Roles
+    header: TextRow | None, columns: list[TextColumn], options: CsvOptions, roles: Roles
 ) -> None:
     if unknown := set(options.nominal) - {column.name for column in columns}:
         raise DataError(f"nominal= names {preview(sorted(unknown))}, but there is no such column.")
@@ -208,7 +209,7 @@ def _check_names(
             )
 
 
-def _refuse_totals(frame: pd.DataFrame, columns: list[Column]) -> None:
+def _refuse_totals(frame: pd.DataFrame, columns: list[TextColumn]) -> None:
     """Refuse a last row that is called a total, and is one."""
     if len(frame) < 3 or not any(_TOTAL.match(column.cells[-1]) for column in columns):
         return

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pytest_mlexp.data.validation import Content, preview
+from pytest_mlexp.data.describe import preview
+from pytest_mlexp.data.validation import Content
 from pytest_mlexp.errors import DataError
 
 

@@ -11,9 +11,9 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from pytest_mlexp.data.formats.layout import CsvOptions, Row, read_table
+from pytest_mlexp.data.describe import preview
+from pytest_mlexp.data.formats.layout import CsvOptions, TextRow, read_table
 from pytest_mlexp.data.formats.roles import Roles
-from pytest_mlexp.data.validation import preview
 from pytest_mlexp.errors import DataError
 
 
@@ -22,7 +22,7 @@ def read_workbook(path: Path, sheet: str | None, options: CsvOptions, roles: Rol
     if options.decimal is None and any(_is_fraction(value) for row in values for value in row):
         options = replace(options, decimal=".")  # or a text such as 1,5 would make 1.234 thousands
     rows = (
-        Row(line, [_as_text(value, options.decimal or ".") for value in row])
+        TextRow(line, [_as_text(value, options.decimal or ".") for value in row])
         for line, row in enumerate(values, 1)
         if line > (options.skip_lines or 0)
     )

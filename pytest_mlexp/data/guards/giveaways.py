@@ -17,7 +17,7 @@ from scipy import sparse
 from pytest_mlexp.data.columns import is_tabular, numeric_columns, spread, take_columns
 from pytest_mlexp.data.encoding import as_numbers
 from pytest_mlexp.data.guards.leaks import way_out
-from pytest_mlexp.data.table import Task, take_rows
+from pytest_mlexp.data.table import TaskKind, take_rows
 from pytest_mlexp.errors import DataError
 
 _SCREENED_ROWS = 64
@@ -29,7 +29,7 @@ _MIN_SPARED_CHANGES = 4
 
 
 def refuse_target_among_features(
-    X: Any, y: NDArray[Any], task: Task | None, names: Sequence[Hashable]
+    X: Any, y: NDArray[Any], task: TaskKind | None, names: Sequence[Hashable]
 ) -> None:
     """Refuse a column that holds a target, or its classes under other labels.
 
@@ -48,7 +48,7 @@ def refuse_target_among_features(
                 )
 
 
-def refuse_row_numbers(X: Any, y: NDArray[Any], task: Task | None) -> None:
+def refuse_row_numbers(X: Any, y: NDArray[Any], task: TaskKind | None) -> None:
     """Refuse a column that counts the rows, if the target is sorted along it."""
     if not is_tabular(X) or len(y) < _MIN_COUNTED_ROWS:
         return
@@ -160,7 +160,7 @@ def _steps(values: NDArray[np.float64], n_rows: int) -> NDArray[np.int64] | None
     return steps if steps.max() < stride * n_rows else None
 
 
-def _is_sorted(target: NDArray[Any], task: Task | None) -> bool:
+def _is_sorted(target: NDArray[Any], task: TaskKind | None) -> bool:
     """Say whether quantities only rise or only fall, or classes come in runs."""
     if task != "classification" and target.dtype != object:
         rises, falls = (target[1:] > target[:-1]).any(), (target[1:] < target[:-1]).any()

@@ -15,10 +15,10 @@ from pytest_mlexp import randomness
 from pytest_mlexp.data.cache import size_in_bytes
 from pytest_mlexp.data.table import Rows, has_mutable_cells, unshare_cells
 from pytest_mlexp.fit import clock
+from pytest_mlexp.fit.groups import given_groups
 from pytest_mlexp.fit.job import Caught, drain
 from pytest_mlexp.fit.shortcuts.arrays import is_numeric_frame
 from pytest_mlexp.records import Part
-from pytest_mlexp.spec.estimators.groups import given_groups
 
 _NO_TIME = clock.Seconds()
 _STATE_BYTES = 50_000  # of the global generators

@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from pytest_mlexp.data.table import Task
+from pytest_mlexp.data.table import TaskKind
 from pytest_mlexp.fingerprint import Examined, Fingerprint, examine
 from pytest_mlexp.records import Level
 from pytest_mlexp.secrecy import redact
 from pytest_mlexp.spec.estimators.components import tags_of
 from pytest_mlexp.spec.estimators.seeds import is_named_step
-from pytest_mlexp.spec.factors import to_level
+from pytest_mlexp.spec.levels import to_level
 
-_TASKS: dict[str | None, Task] = {"classifier": "classification", "regressor": "regression"}
-# How NumPy, pandas, scikit-learn and the boosting libraries refuse words and dates.
-_NEEDS_NUMBERS = re.compile(
-    r"(could not|cannot) (convert|cast) .* to (float|numeric)|dtypes .*must be int|non-numeric"
-    r"|could not be promoted|float\(\) argument|is not in +cat_features|operand type.*'str'",
-    re.IGNORECASE,
-)
+_TASKS: dict[str | None, TaskKind] = {"classifier": "classification", "regressor": "regression"}
 
 
 @dataclass(eq=False)
@@ -68,7 +61,7 @@ def _stored(name: str, value: Any) -> Level:
     return redact(name, level) if isinstance(level, str) else level
 
 
-def task_of(estimator: Any) -> Task | None:
+def task_of(estimator: Any) -> TaskKind | None:
     tags = tags_of(estimator)
     return _TASKS.get(tags.estimator_type if tags else getattr(estimator, "_estimator_type", None))
 
@@ -81,14 +74,3 @@ def is_supervised(estimator: Any) -> bool:
 def is_pairwise(estimator: Any) -> bool:
     tags = tags_of(estimator)
     return bool(tags and tags.input_tags.pairwise)
-
-
-def encoding_hint(error: BaseException, X: Any) -> str | None:
-    """Return advice for a learner's error, if that is about columns which are not numbers."""
-    words = list(X.select_dtypes(exclude=["number", "bool"])) if hasattr(X, "columns") else []
-    if not words or not _NEEDS_NUMBERS.search(str(error)):
-        return None
-    return (
-        f"Columns such as {words[0]!r} are not numbers, and nothing is encoded for you. If the "
-        "learner needs numbers, put it in a pipeline after an encoder such as OneHotEncoder."
-    )

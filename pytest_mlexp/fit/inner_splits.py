@@ -17,8 +17,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.spec.estimators.components import is_sklearn, tags_of
-
-Pair = tuple[NDArray[np.intp], NDArray[np.intp]]
+from pytest_mlexp.spec.splits import TrainTest
 
 UNREACHED = (
     "An estimator around it changes the rows and does not pass their groups on. If the dataset "
@@ -81,7 +80,7 @@ class InnerSplitter(BaseCrossValidator):
             return self._count(groups)
         return int(self.cv.get_n_splits(X, y, groups))
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Pair]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[TrainTest]:
         groups = self._groups_of(X, y, groups)
         if isinstance(self.cv, Integral):
             pairs = self._folds(X, y, groups)
@@ -97,7 +96,7 @@ class InnerSplitter(BaseCrossValidator):
     def _count(self, groups: Any) -> int:
         return int(self.cv if groups is None else max(2, min(self.cv, len(pd.unique(groups)))))
 
-    def _folds(self, X: Any, y: Any, groups: Any) -> list[Pair]:
+    def _folds(self, X: Any, y: Any, groups: Any) -> list[TrainTest]:
         count = self._count(groups)
         if groups is None:
             warnings.warn(f"The cv of {self._owner} ignores the groups. {UNREACHED}", stacklevel=1)

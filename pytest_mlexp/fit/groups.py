@@ -19,13 +19,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object
 
 from pytest_mlexp.data.table import Rows
+from pytest_mlexp.fit.inner_splits import UNREACHED, InnerSplitter, KnownRows
 from pytest_mlexp.spec.estimators.components import (
     children_of,
     components_of,
     is_frozen,
     is_sklearn,
 )
-from pytest_mlexp.spec.estimators.inner_splits import UNREACHED, InnerSplitter, KnownRows
 from pytest_mlexp.spec.estimators.metadata import is_routing, makes_requests, requested
 from pytest_mlexp.spec.estimators.signatures import defaults_of
 

@@ -13,7 +13,7 @@ from pytest_mlexp.data.table import Rows
 from pytest_mlexp.fingerprint import Fingerprint, fingerprint
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.randomness import seed_globals
-from pytest_mlexp.spec.factors import Factor
+from pytest_mlexp.spec.factors.base import Factor
 from pytest_mlexp.spec.problem import Problem
 from pytest_mlexp.spec.splits import Splits
 
@@ -21,14 +21,14 @@ _NO_CODE = Fingerprint(key="", ingredients={}, modules=frozenset(), obstacle=Non
 
 
 @dataclass(frozen=True, eq=False)
-class Condition:
+class Treatment:
     """The factors that change the data, each at one level, in the order of their application."""
 
     levels: tuple[tuple[Factor, Any], ...] = ()
     fingerprint: Fingerprint = _NO_CODE
 
     @classmethod
-    def of(cls, levels: Iterable[tuple[Factor, Any]]) -> Condition:
+    def of(cls, levels: Iterable[tuple[Factor, Any]]) -> Treatment:
         changing = [(_stripped(factor), level) for factor, level in levels if _changes_data(factor)]
         ordered = tuple(sorted(changing, key=lambda pair: (pair[0].order, pair[0].name)))
         return cls(ordered, fingerprint(ordered) if ordered else _NO_CODE)
