@@ -79,7 +79,8 @@ def join(folds: Iterable[FoldPredictions]) -> FoldPredictions:
         for name in ("rows", "y", "weights", "groups")
     }
     values = {kind: joined([part.values[kind] for part in parts]) for kind in parts[0].values}
-    return replace(parts[0], values=values, **columns)
+    own = joined([np.full(len(part.rows), part.fold) for part in parts])
+    return replace(parts[0], values=values, folds=own, **columns)
 
 
 @dataclass(frozen=True)

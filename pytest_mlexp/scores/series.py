@@ -44,6 +44,7 @@ class FoldPredictions:
     groups: NDArray[Any] | None  # a code for each row's group, or for its set of copies
     values: Mapping[str, NDArray[Any]]  # by kind; columns follow `classes`
     problem: Problem
+    folds: NDArray[np.intp] | None = None  # each row's, where several folds are joined
 
     @property
     def classes(self) -> NDArray[Any] | None:

@@ -79,6 +79,8 @@ def _plain_method(sample: Sample, test: str | None) -> Method:
         return _five_by_two(sample, test)
     name = "Bayesian correlated t" if test == "bayes_t" else "corrected resampled t"
     t = _resampled(sample)
+    if test is None and (by_rows := rows.widened(t, sample)) != t:
+        name, t = f"{name}, widened by the rows' scores", by_rows
     # However often they are dealt into folds, a few groups show their spread only so well.
     return Method(name, t._replace(df=min(t.df, (sample.design.groups or math.inf) - 1)))
 

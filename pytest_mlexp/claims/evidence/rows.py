@@ -1,4 +1,4 @@
-"""Evidence from the rows, for a single split and for pooled scores, which have no folds to vary."""
+"""Evidence from the rows, where there are no folds to vary or the folds hide some variance."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.errors import UsageError
@@ -15,11 +16,13 @@ from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import MetricRecord
 from pytest_mlexp.scores.combination import Term, label_in
 from pytest_mlexp.scores.series import FoldPredictions, RowScorer, Series
-from pytest_mlexp.stats import blocks
+from pytest_mlexp.stats import blocks, hidden
 from pytest_mlexp.stats.rounding import Floats, snap, without_dust
 from pytest_mlexp.stats.student import Student
 
 _RESAMPLES = 400
+_SQUARED = ("mean_squared_error", "root_mean_squared_error", "r2", "explained_variance")
+_HEAVY_KURTOSIS = 4.5  # that of normal errors is 3
 
 
 class _Resampled(NamedTuple):
@@ -64,6 +67,42 @@ def row_values(sample: Sample) -> Floats | None:
     scores = np.array([row_scores(fold) for fold in folds]) * (-1 if metric.is_negated else 1)
     weights = np.array([term.weight for term in sample.terms])
     return without_dust(weights @ scores, float(np.abs(scores).max()))
+
+
+def widened(t: Student, sample: Sample) -> Student:
+    """Return a cross-validation's t, widened by the rows if its metric is a mean over them."""
+    row_scores = _ROW_SCORES.get(sample.metric.identity.removeprefix("neg_"))
+    on_test_rows = all(term.part == "test" for term in sample.terms)
+    is_regular = sample.layout.shape is not None and not sample.layout.copies
+    if row_scores is None or not (on_test_rows and is_regular) or sample.is_against_baseline:
+        return t
+    try:
+        arms = [_predictions(term, sample.metric, sample.repeats)[1] for term in sample.terms]
+    except UsageError:  # stored results have no rows to look at
+        return t
+    first = arms[0][0]
+    same_rows = all(np.array_equal(each.rows, first.rows) for arm in arms for each in arm)
+    if first.y.ndim > 1 or not same_rows:
+        return t
+    scores = np.zeros((len(arms[0]), len(first.rows)))
+    for term, arm in zip(sample.terms, arms, strict=True):
+        scores += term.weight * np.array([row_scores(each) for each in arm])
+    folds = np.array([each.folds for each in arms[0]])
+    return hidden.widened(t, *_by_unit(without_dust(scores, sample.scale), folds, first))
+
+
+def _by_unit(
+    scores: Floats, folds: NDArray[np.intp], about: FoldPredictions
+) -> tuple[Floats, NDArray[np.intp]]:
+    """Return what each row, or each group, adds to the weighted mean score; and its folds."""
+    if about.weights is None and about.groups is None:
+        return scores, folds
+    weights = np.ones(len(about.rows)) if about.weights is None else about.weights
+    units = about.rows if about.groups is None else about.groups
+    _, firsts, members = np.unique(units, return_index=True, return_inverse=True)
+    mean = np.average(scores.mean(axis=0), weights=weights)
+    totals = np.array([np.bincount(members, weights * (each - mean)) for each in scores])
+    return mean + totals * len(firsts) / weights.sum(), folds[:, firsts]
 
 
 def bootstrap(sample: Sample) -> Student:
@@ -124,14 +163,31 @@ def depends_on_neighbours(sample: Sample) -> bool:
     design = sample.design
     if design.kind not in ("kfold", "random", "holdout") or design.rows < blocks.FEWEST_ROWS:
         return False
-    if sample.is_against_baseline or sample.metric.is_time:
+    return not sample.metric.is_time and any(map(_has_runs_of_errors, _first_repeats(sample)))
+
+
+def has_heavy_tails(sample: Sample) -> bool:
+    """Say whether the metric squares errors of which a few are far larger than the rest."""
+    if sample.metric.formula not in _SQUARED or sample.design.kind == "trials":
         return False
-    terms = [term for term in sample.terms if term.part == "test"]
+    for fold in _first_repeats(sample):
+        squares = _residuals(fold) ** 2
+        # More rows make up for heavier tails.
+        limit = max(_HEAVY_KURTOSIS, math.sqrt(len(squares)) / 4)
+        if np.any((squares**2).mean(axis=0) > limit * squares.mean(axis=0) ** 2):
+            return True
+    return False
+
+
+def _first_repeats(sample: Sample) -> list[FoldPredictions]:
+    """Return what each arm predicted for the test rows of the first repeat, if that is known."""
+    if sample.is_against_baseline:
+        return []
+    arms = [term.series for term in sample.terms if term.part == "test"]
     try:
-        folds = [one.source.by_repeat(one, "predict", repeats=1)[0] for _, one, _ in terms]
+        return [one.source.by_repeat(one, "predict", repeats=1)[0] for one in arms]
     except UsageError:  # stored results have no rows to look at
-        return False
-    return any(map(_has_runs_of_errors, folds))
+        return []
 
 
 def _has_runs_of_errors(fold: FoldPredictions) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from pytest_mlexp.claims.evidence.rows import depends_on_neighbours
+from pytest_mlexp.claims.evidence.rows import depends_on_neighbours, has_heavy_tails
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.claims.outcome import Outcome, Row
 from pytest_mlexp.claims.question import Question
@@ -31,7 +31,13 @@ def limits(outcome: Outcome, question: Question) -> Iterator[tuple[str | None, s
                 "cv=TimeSeriesSplit()"
             )
             yield HEURISTIC, text
-        if any(map(_caps_a_loss, rows)):
+        if heavy := [row.label for row in rows if has_heavy_tails(row.sample)]:
+            text = (
+                f"heuristic: a few large errors on {listing(heavy)} rule {question.metric.name}, "
+                "and other rows would have others; a comparison of mean_absolute_error is sounder"
+            )
+            yield HEURISTIC, text
+        elif any(map(_caps_a_loss, rows)):
             text = (
                 "heuristic: rare large errors that these rows lack could make "
                 f"{question.metric.name} worse than any test can see; a comparison with another "
