@@ -8,21 +8,24 @@ from pytest_mlexp.fingerprint.ingredients import (
     examine,
     fingerprint,
 )
-from pytest_mlexp.fingerprint.paths import set_root
-from pytest_mlexp.fingerprint.watching.inputs import (
+from pytest_mlexp.fingerprint.inputs import (
     current_inputs,
     input_ingredients,
     inputs_hold,
     kept_to_call,
     unseen_causes,
 )
+from pytest_mlexp.fingerprint.paths import set_root
 from pytest_mlexp.fingerprint.watching.rows import named_files
-from pytest_mlexp.fingerprint.watching.watch import Inputs, watch_inputs
+from pytest_mlexp.fingerprint.watching.watch import Watch
+
+Inputs = watch_inputs = Watch
 
 __all__ = [
     "Examined",
     "Fingerprint",
     "Inputs",
+    "Watch",
     "changed_names",
     "config_ingredients",
     "current_inputs",

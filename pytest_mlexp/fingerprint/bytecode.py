@@ -3,7 +3,6 @@
 import ast
 import inspect
 import re
-import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,10 +12,12 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
+from pytest_mlexp._compat.introspection import REWRITE_MARK, rewrite_asserts
 from pytest_mlexp.fingerprint.flow import Step, canonical, steps_of
 from pytest_mlexp.hashing import digest
 
-Chain = tuple[str, ...]  # the attributes read in a row from a name: ("linalg", "svd") from `np`
+# The attributes read in a row from a name: ("linalg", "svd") from `np`.
+DottedName = tuple[str, ...]
 
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _LOCAL_LOADS = {"LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
@@ -34,17 +35,17 @@ class Import(NamedTuple):
     module: str
     level: int
     names: tuple[str, ...]  # those after `from module import`
-    path: Chain  # from what `__import__` returns to what is bound
+    path: DottedName  # from what `__import__` returns to what is bound
     variable: str | None  # None if it is no local variable, so that its uses are unknown
 
 
 @dataclass(frozen=True)
-class Summary:
+class CodeSummary:
     """A code object, together with the functions, lambdas and classes written inside it."""
 
     digest: str
-    globals: dict[str, list[Chain]]
-    variables: dict[str, list[Chain]]
+    globals: dict[str, list[DottedName]]
+    variables: dict[str, list[DottedName]]
     imports: tuple[Import, ...]
     texts: frozenset[str]  # its string constants, and the names of keyword arguments
     attributes: frozenset[str]  # those that it reads or imports, from anything
@@ -52,8 +53,8 @@ class Summary:
 
 
 @lru_cache(maxsize=8192)
-def summarize(code: CodeType) -> Summary:
-    if any("@pytest_ar" in each.co_names for each in _nested(code)):
+def summarize(code: CodeType) -> CodeSummary:
+    if any(REWRITE_MARK in each.co_names for each in _nested(code)):
         code = _as_written(code)
     steps = steps_of(code)
     inner = [summarize(step.argument) for step in steps if isinstance(step.argument, CodeType)]
@@ -64,8 +65,8 @@ def summarize(code: CodeType) -> Summary:
     texts = list(_texts(tuple(constants)))
     attributes = {step.argument for step in steps if step.operation in _ATTRIBUTE_LOADS}
     attributes |= {step.argument for step in steps if step.operation == "IMPORT_FROM"}
-    quoted: dict[str, list[Chain]] = {name: [()] for name in _QUOTED.findall(" ".join(texts))}
-    return Summary(
+    quoted: dict[str, list[DottedName]] = {name: [()] for name in _QUOTED.findall(" ".join(texts))}
+    return CodeSummary(
         digest(signature, _starred(code), code.co_flags & _CALLING_FLAGS, canonical(steps, labels)),
         _chains(steps, _GLOBAL_LOADS, [quoted, *(each.globals for each in inner)]),
         _chains(steps, _LOCAL_LOADS, [each.variables for each in inner]),
@@ -101,9 +102,9 @@ def _constant(value: object) -> str:
 
 
 def _chains(
-    steps: list[Step], loads: set[str], inner: list[dict[str, list[Chain]]]
-) -> dict[str, list[Chain]]:
-    found: defaultdict[str, set[Chain]] = defaultdict(set)
+    steps: list[Step], loads: set[str], inner: list[dict[str, list[DottedName]]]
+) -> dict[str, list[DottedName]]:
+    found: defaultdict[str, set[DottedName]] = defaultdict(set)
     for step in steps:
         if step.operation in loads:
             chain, following = [], step.next
@@ -119,7 +120,7 @@ def _chains(
 
 def _imports(steps: list[Step]) -> Iterator[Import]:
     module, level, names = "", 0, ()
-    path: Chain | None = None
+    path: DottedName | None = None
     for index, step in enumerate(steps):
         if step.operation == "IMPORT_NAME":
             module, level = step.argument, steps[index - 2].argument
@@ -155,7 +156,7 @@ def _originals(source: bytes, file: str) -> dict[CodeType, CodeType]:
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(source)
         plain = compile(tree, file, "exec", dont_inherit=True)
-        sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(tree, source, file)
+        rewrite_asserts(tree, source, file)
         rewritten = compile(tree, file, "exec", dont_inherit=True)
     by_place = defaultdict(list)
     for code in _nested(plain):

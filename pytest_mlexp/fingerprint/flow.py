@@ -12,6 +12,8 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any
 
+from pytest_mlexp._compat.introspection import exception_table
+
 _JUMPS = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
 _IDLE = {"NOP", "EXTENDED_ARG", "RESUME", "NOT_TAKEN", *_JUMPS}
 _EXITS = {"RETURN_VALUE", "RAISE_VARARGS", "RERAISE"}
@@ -30,6 +32,8 @@ _FLAG_BITS = {"LOAD_SUPER_ATTR": 3}
 
 @dataclass(eq=False, slots=True)
 class Step:
+    """One instruction, with where control goes after it: onwards, by a jump, or on an error."""
+
     operation: str
     argument: Any = None
     next: "Step | None" = None
@@ -57,7 +61,7 @@ def steps_of(code: CodeType) -> list[Step]:
     for each in instructions:
         if each.opcode in _BRANCHES:
             _connect(parts[each.offset][0], parts[each.argval][0])
-    for entry in bytecode.exception_entries:  # type: ignore[attr-defined]
+    for entry in exception_table(bytecode):
         for offset in range(entry.start, entry.end, 2):
             for step in parts.get(offset, ()):
                 step.handler = parts[entry.target][0]

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn
 
+from pytest_mlexp._compat.introspection import ESTIMATOR_SETTINGS
+from pytest_mlexp.fingerprint.inputs import UNSEEN
 from pytest_mlexp.fingerprint.libraries import FAMILIAR, PLAIN
 from pytest_mlexp.fingerprint.origins import core_versions, versions
 from pytest_mlexp.fingerprint.paths import portable
 from pytest_mlexp.fingerprint.reach import Reach
+from pytest_mlexp.fingerprint.settings import DISPLAY_SETTINGS, RESULT_SETTINGS
 from pytest_mlexp.fingerprint.values import SCALARS, without_links
-from pytest_mlexp.fingerprint.watching.inputs import UNSEEN
-from pytest_mlexp.fingerprint.watching.settings import DISPLAY_SETTINGS, RESULT_SETTINGS
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.secrecy import redact
 
 _DISPLAY_SETTINGS = ("display", "print_changed_only")
-_SETTINGS = {"_sklearn_output_config": "set_output", "_metadata_request": "metadata requests"}
 _LONGEST_PARAMETER = 60
 
 
@@ -81,7 +81,7 @@ def examine(value: object) -> Examined:
     ingredients |= {f"file:{name}": content for name, content in reach.files.items()}
     for name, text in reach.definitions:
         ingredients[name] = digest(ingredients.get(name), without_links(text))[:16]
-    ingredients["state"] = digest(without_links(reach.spell(value)))[:16]
+    ingredients["state"] = digest(without_links(reach.form_of(value)))[:16]
     modules = frozenset(reach.modules)
     for part in value if type(value) is tuple else (value,):
         for name, parameter in _parameters(part, "", set()):
@@ -109,8 +109,8 @@ def _parameters(owner: object, prefix: str, seen: set[int]) -> Iterator[tuple[st
         return
     seen = seen | {id(owner)}
     for name, value in getattr(owner, "__dict__", {}).items():
-        if name in _SETTINGS:
-            yield prefix + _SETTINGS[name], value
+        if name in ESTIMATOR_SETTINGS:
+            yield prefix + ESTIMATOR_SETTINGS[name], value
         elif not name.startswith("_") and not name.endswith("_"):
             yield prefix + name, value
             if _is_estimator(value):
@@ -148,7 +148,7 @@ def _show(name: str, value: Any, reach: Reach) -> str:
         return type(value).__name__  # its parameters have entries of their own
     if _is_steps(value):
         return _show(name, [step[0] for step in value], reach)
-    return f"<{type(value).__name__} {digest(without_links(reach.spell(value)))[:8]}>"
+    return f"<{type(value).__name__} {digest(without_links(reach.form_of(value)))[:8]}>"
 
 
 def _is_plain(value: Any, depth: int = 3) -> bool:

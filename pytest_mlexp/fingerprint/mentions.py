@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
-from pytest_mlexp.fingerprint.bytecode import Summary
+from pytest_mlexp.fingerprint.bytecode import CodeSummary
 from pytest_mlexp.fingerprint.libraries import unseen_readers
 from pytest_mlexp.fingerprint.origins import OWN, Library, library_of_module, library_to_import
 
@@ -11,6 +11,12 @@ _DECLARATION = {OWN, "reads"}
 
 
 class Mentioned:
+    """The libraries, modules, attributes and strings that one object's project code names.
+
+    Compiled code can open files without Python noticing. Naming such code is taken as using it,
+    except in a function that declares its inputs with `reads`.
+    """
+
     def __init__(self) -> None:
         self.extensions: set[str] = set()  # the project's own compiled modules
         self._declared: set[Library | str] = set()  # by functions that have a `reads` block
@@ -21,7 +27,7 @@ class Mentioned:
     def everything(self) -> set[Library | str]:
         return self._declared | self._undeclared | self._held
 
-    def add(self, function: Summary, values: Iterable[object]) -> None:
+    def add(self, function: CodeSummary, values: Iterable[object]) -> None:
         """Note a function, with the values of the globals and closure variables that it names."""
         found: set[Library | str] = {*function.attributes, *function.texts}
         found.update(*map(_mentions_of, values))

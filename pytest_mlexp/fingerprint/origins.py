@@ -15,14 +15,13 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import pytest_mlexp
 from pytest_mlexp.hashing import digest
 
 _STANDARD_FOLDERS = (
     os.path.dirname(os.__file__) + os.sep,
     os.path.join(sys.base_exec_prefix, "DLLs", ""),
 )
-_OWN_FOLDER = os.path.dirname(pytest_mlexp.__file__) + os.sep
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib),")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra *==)", re.MULTILINE)

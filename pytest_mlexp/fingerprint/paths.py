@@ -42,7 +42,8 @@ def locate(name: str) -> str:
 
 
 def could_name_file(text: str) -> bool:
-    return ("." in text or os.sep in text) and len(text) < 1024 and text.isprintable()
+    has_path_marks = "." in text or "/" in text or os.sep in text
+    return has_path_marks and len(text) < 1024 and text.isprintable()
 
 
 @cache
@@ -79,4 +80,5 @@ def _read_digest(path: str) -> str:
 
 @lru_cache(maxsize=65536)
 def _settled_digest(path: str, *version: int) -> str:
+    """Read a file once for each `version`, which serves only as the cache's key."""
     return _read_digest(path)

@@ -13,8 +13,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from pytest_mlexp.fingerprint import indirect
-from pytest_mlexp.fingerprint.bytecode import Chain, Import, Summary, summarize
+from pytest_mlexp.fingerprint import caches, indirect
+from pytest_mlexp.fingerprint.bytecode import CodeSummary, DottedName, Import, summarize
 from pytest_mlexp.fingerprint.mentions import Mentioned
 from pytest_mlexp.fingerprint.origins import (
     STANDARD,
@@ -26,8 +26,7 @@ from pytest_mlexp.fingerprint.origins import (
 )
 from pytest_mlexp.fingerprint.patches import is_foreign, is_mock, patches_near
 from pytest_mlexp.fingerprint.paths import could_name_file, file_digest, import_path, portable
-from pytest_mlexp.fingerprint.values import CACHED_FUNCTION, SCALARS, Speller, link
-from pytest_mlexp.fingerprint.watching import caches
+from pytest_mlexp.fingerprint.values import CACHED_FUNCTION, SCALARS, Canonicalizer, link
 from pytest_mlexp.hashing import digest
 
 Namespace = Mapping[str, Any]
@@ -54,8 +53,14 @@ _OPEN_ENDED = {
 }
 
 
-class Reach(Speller):
-    """Spells out one object. Project code appears as links to `definitions`."""
+class Reach(Canonicalizer):
+    """Gives the canonical form of one object, and of all the project code that it can reach.
+
+    A library's class or function appears by name, since the library's version stands for its
+    code. Each of the project's functions, classes and constants is queued once, and appears as a
+    link to its place in `definitions`. So a changed key can be traced to the definition that was
+    edited.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -70,35 +75,35 @@ class Reach(Speller):
         self._pending: list[tuple[str, Callable[[], str]]] = []
 
     def key(self, value: object) -> str:
-        text, unnamed = self.spell(value), ""
+        text, unnamed = self.form_of(value), ""
         # A queue and not recursion, so that the length of a chain of calls has no limit.
         while len(self.definitions) < len(self._pending):
-            name, spell = self._pending[len(self.definitions)]
-            self.definitions.append((name, self._attempt(name, spell)))
+            name, make_form = self._pending[len(self.definitions)]
+            self.definitions.append((name, self._attempt(name, make_form)))
             if len(self.definitions) == len(self._pending):
                 unnamed = self._attempt("an annotation or a formula", self._unnamed)
         return digest(text + unnamed, [text for _, text in self.definitions], self.files)
 
-    def _attempt(self, name: str, spell: Callable[[], str]) -> str:
+    def _attempt(self, name: str, make_form: Callable[[], str]) -> str:
         try:
-            return spell()
+            return make_form()
         except Exception as error:
             return self.give_up(f"{name} cannot be inspected ({type(error).__name__})")
 
     def _unnamed(self) -> str:
-        """Spell what the code reaches without naming it: accessors, annotations and formulas."""
+        """Return the form of what code reaches unnamed: accessors, annotations and formulas."""
         mentions = self.mentioned.everything
-        parts = [self.spell(accessor) for accessor in indirect.accessors(mentions)]
+        parts = [self.form_of(accessor) for accessor in indirect.accessors(mentions)]
         words = indirect.formula_words(self.libraries, self.texts | mentions)
         reads_annotations = indirect.reads_annotations(mentions)
         for definition, namespace in list(self._written):
             hints = list(indirect.hints(definition)) if reads_annotations else []
-            parts += map(self.spell, hints)
+            parts += map(self.form_of, hints)
             names = sorted(namespace.keys() & (words | indirect.words_in(hints)))
             parts += [self._global(namespace, name, ()) for name in names]
         return "".join(parts)
 
-    def spell_code(self, value: Any) -> str:
+    def form_of_code(self, value: Any) -> str:
         if not self._in_library_estimator:
             self.mentioned.hold(value)
         if id(value) in _OPEN_ENDED:
@@ -113,24 +118,22 @@ class Reach(Speller):
             return self._cached_function(value)
         owner = value.__self__
         if owner is None or isinstance(owner, ModuleType):
-            return self.spell_global(value, value.__qualname__)
-        return f"{self.spell(owner)}.{value.__name__}"
+            return self.form_of_global(value, value.__qualname__)
+        return f"{self.form_of(owner)}.{value.__name__}"
 
-    def spell_global(self, value: Any, name: str) -> str:
+    def form_of_global(self, value: Any, name: str) -> str:
         module = getattr(value, "__module__", None)
         if not self._in_library_estimator:
             self.mentioned.hold(value)
         self._compiled(module)
-        return f"{module}:{name}" + self.spell(
-            vars(value).get("__wrapped__") if _has_dict(value) else None
-        )
+        return f"{module}:{name}" + self.form_of(_attributes(value).get("__wrapped__"))
 
     def _define(
-        self, identity: object, namespace: Namespace, name: str, spell: Callable[[], str]
+        self, identity: object, namespace: Namespace, name: str, make_form: Callable[[], str]
     ) -> str:
         if identity not in self._places:
             self._places[identity] = len(self._pending)
-            self._pending.append((_ingredient(namespace, name), spell))
+            self._pending.append((_ingredient(namespace, name), make_form))
             self.modules.add(str(namespace.get("__name__")))
         return link(self._places[identity])
 
@@ -149,7 +152,7 @@ class Reach(Speller):
                 self._places[name] = len(self._pending)
                 module, _, attribute = name.rpartition(".")
                 self._pending.append(
-                    (f"code:{module}:{attribute}", lambda n=name, v=value: n + self.spell(v))  # type: ignore[misc]
+                    (f"code:{module}:{attribute}", lambda n=name, v=value: n + self.form_of(v))  # type: ignore[misc]
                 )
 
     def _compiled(self, name: object) -> None:
@@ -187,14 +190,14 @@ class Reach(Speller):
     def _class_body(self, cls: type) -> str:
         self._written.append((cls, _home(cls)))
         attributes = dict(_class_attributes(cls))
-        heritage = self.spell_all([type(cls), *cls.__bases__])
-        return f"class {cls.__name__}({heritage}){self.spell_attributes(attributes)}"
+        heritage = self.forms_of([type(cls), *cls.__bases__])
+        return f"class {cls.__name__}({heritage}){self.form_of_attributes(attributes)}"
 
     # Functions
 
     def _function(self, function: FunctionType) -> str:
         if is_mock(vars(function).get("mock")):
-            return self.spell(vars(function)["mock"])
+            return self.form_of(vars(function)["mock"])
         code, namespace = function.__code__, function.__globals__
         library = library_of_function(function)
         if library is None:
@@ -207,10 +210,10 @@ class Reach(Speller):
             return f"{function.__module__}:{function.__qualname__}"
         # A library made this function, perhaps around one of the project's.
         if namespace["__name__"] == "functools" and hasattr(function, "registry"):
-            return f"singledispatch({self.spell(function.registry)})"
+            return f"singledispatch({self.form_of(function.registry)})"
         held = [*_cells(function).values(), function.__defaults__, function.__kwdefaults__]
         held.append(vars(function).get("__wrapped__"))
-        return f"{namespace['__name__']}:{summarize(code).digest}({self.spell_all(held)})"
+        return f"{namespace['__name__']}:{summarize(code).digest}({self.forms_of(held)})"
 
     def _function_body(self, function: FunctionType) -> str:
         summary, namespace = summarize(function.__code__), function.__globals__
@@ -223,8 +226,8 @@ class Reach(Speller):
         attributes = {name: value for name, value in vars(function).items() if name not in _NOTES}
         parts = [
             summary.digest,
-            self.spell_all([function.__defaults__, function.__kwdefaults__]),
-            self.spell_attributes(attributes),
+            self.forms_of([function.__defaults__, function.__kwdefaults__]),
+            self.form_of_attributes(attributes),
         ]
         for name, value in _cells(function).items():
             chains = summary.variables.get(name, [()])
@@ -236,7 +239,7 @@ class Reach(Speller):
 
     def _cached_function(self, function: Any) -> str:
         inner = function.__wrapped__
-        text = f"cached({self.spell(inner)})"
+        text = f"cached({self.form_of(inner)})"
         if not isinstance(inner, FunctionType) or library_of_function(inner):
             return text
         name = f"the cache of {inner.__qualname__}"
@@ -246,11 +249,11 @@ class Reach(Speller):
         )
 
     def _cache_content(self, function: Any) -> str:
-        return self.spell(caches.entries_from_outside_fits(function))
+        return self.form_of(caches.entries_from_outside_fits(function))
 
     # Names
 
-    def _global(self, namespace: Namespace, name: str, chain: Chain) -> str:
+    def _global(self, namespace: Namespace, name: str, chain: DottedName) -> str:
         if name == "__file__":
             return portable(str(namespace.get(name)))
         if name in _NOTES:
@@ -260,24 +263,24 @@ class Reach(Speller):
         if name == "globals":
             return self._whole(namespace)
         value = vars(builtins).get(name)
-        return self.spell(value) if id(value) in _OPEN_ENDED or is_foreign(value) else ""
+        return self.form_of(value) if id(value) in _OPEN_ENDED or is_foreign(value) else ""
 
-    def _member(self, namespace: Namespace, name: str, chain: Chain) -> str:
-        """Spell a global of a project module, as an ingredient of its own if it is a constant."""
+    def _member(self, namespace: Namespace, name: str, chain: DottedName) -> str:
+        """Return the form of a project module's global. A constant is an ingredient of its own."""
         value = namespace[name]
         if isinstance(value, ModuleType) or id(value) in _OPEN_ENDED:
             return self._follow(value, chain)
         if isinstance(value, type | FunctionType | BuiltinFunctionType) and value.__name__ == name:
-            return self.spell(value)
+            return self.form_of(value)
         identity = _ingredient(namespace, name), id(value)
-        return self._define(identity, namespace, name, lambda: self.spell_named(name, value))
+        return self._define(identity, namespace, name, lambda: self.form_of_named(name, value))
 
-    def _follow(self, value: Any, chain: Chain) -> str:
-        """Spell what a chain of attributes reads, which for a module is less than all of it."""
+    def _follow(self, value: Any, chain: DottedName) -> str:
+        """Return the form of what a chain of attributes reads: of a module, only that part."""
         if id(value) in _OPEN_ENDED:
             return self._open_ended(value)
         if not chain or not isinstance(value, ModuleType):
-            return self.spell(value)
+            return self.form_of(value)
         namespace, name = vars(value), chain[0]
         if library_of_namespace(namespace):
             return self._library_member(value, chain)
@@ -285,8 +288,8 @@ class Reach(Speller):
             return self._whole(namespace)
         return self._global(namespace, name, chain[1:]) if name in namespace else "absent"
 
-    def _library_member(self, module: ModuleType, chain: Chain) -> str:
-        name = f"{self.spell(module)}.{chain[0]}"
+    def _library_member(self, module: ModuleType, chain: DottedName) -> str:
+        name = f"{self.form_of(module)}.{chain[0]}"
         try:
             value = getattr(module, chain[0])
         except Exception:  # the code may test for this, or never get here
@@ -297,7 +300,7 @@ class Reach(Speller):
         is_fixed = isinstance(value, type) or type(value) in SCALARS or is_foreign(value)
         is_fixed |= type(value) is str and library_of_module(module.__name__) is not STANDARD
         if is_fixed or (isinstance(value, FunctionType) and _is_importable(value)):
-            return f"{name}={self.spell(value)}"
+            return f"{name}={self.form_of(value)}"
         return name
 
     # Modules
@@ -309,14 +312,14 @@ class Reach(Speller):
         return self._whole(vars(module))
 
     def _whole(self, namespace: Namespace) -> str:
-        def spell() -> str:
+        def make_form() -> str:
             names = sorted(namespace.keys() - _NOTES)
             return ";".join(f"{name}={self._member(namespace, name, ())}" for name in names)
 
-        return "module" + self._define(id(namespace), namespace, "its names", spell)
+        return "module" + self._define(id(namespace), namespace, "its names", make_form)
 
-    def _import(self, statement: Import, namespace: Namespace, summary: Summary) -> str:
-        """Spell an import inside a function, alike before and after the function first runs."""
+    def _import(self, statement: Import, namespace: Namespace, summary: CodeSummary) -> str:
+        """Return the form of an import inside a function, alike before and after it first runs."""
         used = summary.variables.get(statement.variable, []) if statement.variable else [()]
         chains = [statement.path + chain for chain in used]
         name = "." * statement.level + statement.module
@@ -330,7 +333,7 @@ class Reach(Speller):
         return ",".join(self._follow(module, chain) for chain in chains)
 
     def _library_import(
-        self, library: Library, name: str, statement: Import, chains: list[Chain]
+        self, library: Library, name: str, statement: Import, chains: list[DottedName]
     ) -> str:
         # Importing may take seconds. A library that is not imported yet has no patches.
         self.libraries.add(library)
@@ -343,7 +346,7 @@ class Reach(Speller):
                 if isinstance(value, type | ModuleType):
                     self._library(library, value)
                 if is_foreign(value):
-                    return self.spell(value)
+                    return self.form_of(value)
                 value = vars(value).get(attribute) if isinstance(value, ModuleType) else None
         return name
 
@@ -359,14 +362,14 @@ def _home(cls: type) -> Namespace:
     return vars(module) if module else {"__name__": cls.__module__}
 
 
-def _has_dict(value: object) -> bool:
-    return hasattr(value, "__dict__")
+def _attributes(value: object) -> Namespace:
+    return getattr(value, "__dict__", {})
 
 
 def _is_importable(definition: type | FunctionType) -> bool:
     found: object = sys.modules.get(definition.__module__)
     for name in definition.__qualname__.split("."):
-        found = vars(found).get(name) if _has_dict(found) else None
+        found = _attributes(found).get(name)
     return getattr(found, "__func__", found) is definition
 
 
@@ -382,13 +385,8 @@ def _class_attributes(cls: type) -> Iterator[tuple[str, object]]:
     is_enum = isinstance(cls, EnumType)
     for name, value in list(vars(cls).items()):
         if name == "__dataclass_fields__":
-            yield (
-                name,
-                [
-                    (field.name, field.default, field.default_factory, field.metadata)
-                    for field in dataclasses.fields(cls)
-                ],
-            )
+            fields = dataclasses.fields(cls)
+            yield name, [(f.name, f.default, f.default_factory, f.metadata) for f in fields]
         elif is_enum and isinstance(value, cls):
             yield name, {key: item for key, item in vars(value).items() if key != "__objclass__"}
         elif is_enum and name.startswith("_") and not isinstance(value, FunctionType):

@@ -1,4 +1,4 @@
-"""Spell out a value as text that is equal only for values that behave alike.
+"""A value's canonical form: text that is equal only for values that behave alike.
 
 Pickles will not do. They name functions instead of showing them, and they depend on the order of
 sets and on which equal objects happen to be one object.
@@ -24,6 +24,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pytest_mlexp._compat.introspection import REQUESTS_MODULE
 from pytest_mlexp.data.content import content_key
 from pytest_mlexp.data.describe import without_addresses
 from pytest_mlexp.fingerprint.origins import library_of_module
@@ -70,27 +71,33 @@ def without_links(text: str) -> str:
     return _LINK.sub("", text)
 
 
-class Speller(ABC):
-    """Spells out data. A subclass says how to spell code."""
+class Canonicalizer(ABC):
+    """Gives the canonical form of data. A subclass gives that of code.
+
+    One instance serves one fingerprint. It remembers each object's form, so that shared and
+    circular references are visited once, and collects the strings and files that it meets.
+    `obstacle` names the first thing that has no form, which leaves the fingerprint without a key.
+    """
 
     def __init__(self) -> None:
         self.obstacle: str | None = None
         self.paths: set[str] = set()  # strings that may name files
         self.texts: set[str] = set()  # all strings, since any may be a formula
         self.files: dict[str, str] = {}  # digests of the files that a library estimator is given
-        self._spelled: dict[int, tuple[object, str]] = {}  # holds the value, so its id stays taken
+        self._forms: dict[int, tuple[object, str]] = {}  # holds the value, so its id stays taken
         self._depths: dict[int, int] = {}
         self._in_library_estimator = False
 
     @abstractmethod
-    def spell_code(self, value: Any) -> str:
-        """Spell a function, a class or a module."""
+    def form_of_code(self, value: Any) -> str:
+        """Return the form of a function, a class or a module."""
 
     def give_up(self, obstacle: str) -> str:
+        """Note why there can be no key, and return a stand-in for the missing form."""
         self.obstacle = self.obstacle or obstacle
         return "?"
 
-    def spell(self, value: Any) -> str:
+    def form_of(self, value: Any) -> str:
         kind = type(value)
         if kind in SCALARS:
             return repr(value)
@@ -98,8 +105,8 @@ class Speller(ABC):
             self.texts.add(value)
             return self._path(value) if could_name_file(value) else repr(value)
         identity = id(value)
-        if identity in self._spelled:
-            return self._spelled[identity][1]
+        if identity in self._forms:
+            return self._forms[identity][1]
         if identity in self._depths:
             return f"cycle({len(self._depths) - self._depths[identity]})"
         self._depths[identity] = len(self._depths)
@@ -110,19 +117,19 @@ class Speller(ABC):
         del self._depths[identity]
         if len(text) > _LONGEST_TEXT:
             text = digest(without_links(text)) + link(digest(text))
-        self._spelled[identity] = value, text
+        self._forms[identity] = value, text
         return text
 
-    def spell_all(self, values: Iterable[object]) -> str:
-        return ",".join(map(self.spell, values))
+    def forms_of(self, values: Iterable[object]) -> str:
+        return ",".join(map(self.form_of, values))
 
-    def spell_attributes(self, attributes: Mapping[str, object]) -> str:
-        return ",".join([self.spell_named(name, attributes[name]) for name in sorted(attributes)])
+    def form_of_attributes(self, attributes: Mapping[str, object]) -> str:
+        return ",".join([self.form_of_named(name, attributes[name]) for name in sorted(attributes)])
 
-    def spell_named(self, name: str, value: object) -> str:
+    def form_of_named(self, name: str, value: object) -> str:
         # A short password could be guessed from a quick digest that it went into.
         is_secret = type(value) is str and is_secret_name(name)
-        return f"{name!r}={slow_digest(repr(value)) if is_secret else self.spell(value)}"
+        return f"{name!r}={slow_digest(repr(value)) if is_secret else self.form_of(value)}"
 
     def _path(self, text: str) -> str:
         name = portable(text)
@@ -136,16 +143,16 @@ class Speller(ABC):
         if kind is tuple or kind is list:
             if SCALARS.issuperset(map(type, value)):
                 return repr(value)
-            return f"{kind.__name__}({self.spell_all(value)})"
+            return f"{kind.__name__}({self.forms_of(value)})"
         if kind is dict or kind is types.MappingProxyType:
-            return f"dict({self.spell_all(part for item in list(value.items()) for part in item)})"
+            return f"dict({self.forms_of(part for item in list(value.items()) for part in item)})"
         if kind in (types.FunctionType, types.BuiltinFunctionType, CACHED_FUNCTION) or issubclass(
             kind, type | types.ModuleType
         ):
-            return self.spell_code(value)
+            return self.form_of_code(value)
         if kind in _WRAPPERS:
             parts = (getattr(value, name) for name in _WRAPPERS[kind])
-            return f"{kind.__name__}({self.spell_all(parts)})"
+            return f"{kind.__name__}({self.forms_of(parts)})"
         if is_mock(value):
             return self.give_up("a mock has no fixed behaviour")
         if isinstance(value, _INERT) or any(value is each for each in _GLOBAL_GENERATORS):
@@ -154,21 +161,21 @@ class Speller(ABC):
             value in (sys.stdout, sys.stderr) or not value.readable()
         ):
             return "ambient"
-        return f"{self.spell(kind)}({self._content(value)})"
+        return f"{self.form_of(kind)}({self._content(value)})"
 
     def _content(self, value: Any) -> str:
         if isinstance(value, set | frozenset):
             members = sorted(value, key=without_addresses)
-            return self.spell_all([*members, getattr(value, "__dict__", None)])
+            return self.forms_of([*members, getattr(value, "__dict__", None)])
         if isinstance(value, PurePath):
             return self._path(str(value))
         if isinstance(value, Enum):
-            return self.spell_all([value.name, value.value])
+            return self.forms_of([value.name, value.value])
         if isinstance(value, weakref.ref):
-            return self.spell(value())
+            return self.form_of(value())
         if type(value) in (np.ndarray, np.memmap):
             if value.dtype.hasobject:  # it may hold project code
-                return self.spell_all([value.dtype, value.shape, value.ravel().tolist()])
+                return self.forms_of([value.dtype, value.shape, value.ravel().tolist()])
             return content_key(value)
         if type(value) in (pd.DataFrame, pd.Series):
             return content_key(value)  # it refuses a table that holds project code
@@ -179,7 +186,7 @@ class Speller(ABC):
         package = str(kind.__module__).partition(".")[0]
         if package in ("joblib", "numba") and hasattr(value, "__wrapped__"):
             # These caches and compilers hold time stamps and random identifiers.
-            return self.spell_all([value.__wrapped__, getattr(value, "targetoptions", None)])
+            return self.forms_of([value.__wrapped__, getattr(value, "targetoptions", None)])
         if kind is np.ufunc and value.__name__.endswith("(vectorized)"):
             return self.give_up("numpy.frompyfunc hides its function")
         is_library = library_of_module(kind.__module__) is not None
@@ -189,9 +196,9 @@ class Speller(ABC):
         try:
             if outer and package == "scipy" and hasattr(value, "dist") and hasattr(value, "kwds"):
                 # A search draws with its own generator, not with the distribution's.
-                return self.spell_all([type(value.dist), value.dist.name, value.args, value.kwds])
-            if kind.__module__ == "sklearn.utils._metadata_requests" and hasattr(value, "owner"):
-                return self.spell_attributes(vars(value) | {"owner": None})  # for messages only
+                return self.forms_of([type(value.dist), value.dist.name, value.args, value.kwds])
+            if kind.__module__ == REQUESTS_MODULE and hasattr(value, "owner"):
+                return self.form_of_attributes(vars(value) | {"owner": None})  # for messages only
             # A project's `__getstate__` may leave out what its methods use.
             hides = not is_library and _has_own_pickling(kind)
             return self._reduced(value) + (self._state(vars(value)) if hides else "")
@@ -202,22 +209,22 @@ class Speller(ABC):
         reducer: Any = copyreg.dispatch_table.get(type(value))
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):
-            return self.spell_global(value, reduced)
+            return self.form_of_global(value, reduced)
         padded: tuple[Any, ...] = (*reduced, None, None, None)
         build, arguments, state, items, pairs = padded[:5]
         if build is copyreg.__newobj__:  # type: ignore[attr-defined]
             build = None
-        parts = self.spell_all([build, *arguments, list(items or ()), list(pairs or ())])
+        parts = self.forms_of([build, *arguments, list(items or ()), list(pairs or ())])
         return f"{parts};{self._state(state)}"
 
     @abstractmethod
-    def spell_global(self, value: Any, name: str) -> str:
-        """Spell an object that is pickled by its name, such as a compiled function."""
+    def form_of_global(self, value: Any, name: str) -> str:
+        """Return the form of an object that is pickled by its name, such as a compiled function."""
 
     def _state(self, state: object) -> str:
         if type(state) is dict and all(type(name) is str for name in state):
-            return self.spell_attributes(state)
-        return self.spell(state)
+            return self.form_of_attributes(state)
+        return self.form_of(state)
 
 
 def _has_own_pickling(kind: type) -> bool:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_mlexp.fingerprint import current_inputs, fingerprint, inputs_hold, watch_inputs
+from pytest_mlexp.fingerprint import Watch, current_inputs, fingerprint, inputs_hold
 
 
 def watched(function):
-    with watch_inputs(function) as inputs:
+    with Watch(function) as inputs:
         function()
     return inputs.text()
 
@@ -223,7 +223,7 @@ def test_other_threads_and_the_caller_are_not_watched(checkout):
     go = threading.Event()
     thread = threading.Thread(target=model.other, args=[go])
     thread.start()
-    with watch_inputs(model.fit) as inputs:
+    with Watch(model.fit) as inputs:
         os.getenv("LEVEL")
         go.set()
         thread.join()

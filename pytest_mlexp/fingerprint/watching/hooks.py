@@ -4,46 +4,38 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache, partial, wraps
-from types import FrameType, FunctionType
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial
+from types import FrameType
+from typing import Any
 from urllib.parse import urlsplit
 
+from pytest_mlexp._compat import spies
+from pytest_mlexp.fingerprint.inputs import ALL_VARIABLES
 from pytest_mlexp.fingerprint.watching import readers
-from pytest_mlexp.fingerprint.watching.inputs import ALL_VARIABLES
+from pytest_mlexp.fingerprint.watching.log import ReadLog
 
-if TYPE_CHECKING:
-    from pytest_mlexp.fingerprint.watching.watch import Inputs
-
-watches: list["Inputs"] = []
+watches: list[ReadLog] = []
 _lock = threading.Lock()
 _busy = threading.local()  # recording an input reads it, which must not be recorded in turn
-_replaced: list[tuple[Any, str, Any, Any]] = []  # the owner, the name, the original and the spy
-
-Spy = Callable[[Any], Any]  # from a function to what stands in for it
 
 
-def attach(watch: "Inputs", *spies: tuple[Any, str, Spy]) -> None:
+def attach(watch: ReadLog, batch_runner: Callable[[], Callable[..., Any]]) -> None:
+    """Report reads to a watch from now on. The spies are in place only while there is one."""
     with _lock:
         if not watches:
             _prepare()
-            for owner, name, make_spy in (*_spies(), *spies):
-                original = getattr(owner, name)
-                _replaced.append((owner, name, original, spy := make_spy(original)))
-                setattr(owner, name, spy)
+            spies.install(batch_runner)
         watches.append(watch)
 
 
-def detach(watch: "Inputs") -> None:
+def detach(watch: ReadLog) -> None:
     with _lock:
         watches.remove(watch)
-        while _replaced and not watches:
-            owner, name, original, spy = _replaced.pop()
-            if getattr(owner, name) is spy:
-                setattr(owner, name, original)
+        if not watches:
+            spies.remove()
 
 
-def watching(frame: FrameType | None = None) -> Iterator["Inputs"]:
+def watching(frame: FrameType | None = None) -> Iterator[ReadLog]:
     """Yield the watches that cover this thread, and ignore what is read in the meantime.
 
     With a frame, yield only those on whose project's behalf it runs.
@@ -75,6 +67,11 @@ def _report_variable(frame: FrameType, name: str) -> None:
     if not readers.is_own_setting(frame, name):
         for watch in watching(frame):
             watch.note_variable(name)
+
+
+def _report_lookup(frame: FrameType, path: object) -> None:
+    if readers.is_project_asking(frame):
+        _report_path(frame, "exists", path)
 
 
 # Audit events
@@ -129,6 +126,10 @@ _launched = partial(_report_unseen, "starts a process", readers.is_familiar_libr
 _connected = partial(_report_unseen, "opens a connection", readers.is_talking_to_workers)
 
 _EVENTS: dict[str, Callable[..., None]] = {
+    spies.VARIABLE: lambda _, frame, name: _report_variable(frame, name),
+    spies.ENVIRONMENT: lambda _, frame: _report_variable(frame, ALL_VARIABLES),
+    spies.LOOKUP: lambda _, frame, path: _report_lookup(frame, path),
+    spies.DATA: lambda _, frame, path: _report_path(frame, "file", path),
     "open": _opened,
     "exec": _executed,
     "os.listdir": lambda frame, path: _report_path(frame, "listing", path or "."),
@@ -141,60 +142,6 @@ _EVENTS: dict[str, Callable[..., None]] = {
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn"), _launched),
     **dict.fromkeys(("socket.connect", "socket.sendto", "http.client.send"), _connected),
 }
-
-# What raises no audit event is replaced while a watch is on.
-
-_Environment: Any = type(os.environ)
-# These take arrays or a path, so their names alone do not say that a file is read.
-_DATA_CLASSES = {"lightgbm": "Dataset", "xgboost": "DMatrix", "catboost": "Pool"}
-
-
-class _WatchedEnvironment(_Environment):
-    def __getitem__(self, name: str) -> str:
-        if isinstance(name, str):
-            _report_variable(sys._getframe(1), name)
-        return super().__getitem__(name)
-
-    def __iter__(self) -> Iterator[str]:
-        _report_variable(sys._getframe(1), ALL_VARIABLES)
-        return super().__iter__()
-
-
-@cache
-def _spy_on_lookup(look: Any) -> Any:
-    @wraps(look)
-    def spy(path: Any, **options: Any) -> Any:
-        if readers.is_project_asking(frame := sys._getframe(1)):
-            _report_path(frame, "exists", path)
-        return look(path, **options)
-
-    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if look in functions:  # `shutil` asks these what `os.stat` can do
-            functions.add(spy)
-    return spy
-
-
-@cache
-def _spy_on_data(construct: Any) -> Any:
-    @wraps(construct)
-    def spy(self: object, data: Any, *arguments: Any, **options: Any) -> None:
-        if isinstance(data, str | os.PathLike):  # XGBoost takes "train.txt?format=libsvm"
-            _report_path(sys._getframe(1), "file", str(data).partition("?")[0])
-        construct(self, data, *arguments, **options)
-
-    return spy
-
-
-def _spies() -> Iterator[tuple[Any, str, Spy]]:
-    if type(os.environ) is _Environment:
-        yield os.environ, "__class__", lambda _: _WatchedEnvironment
-    yield os, "stat", _spy_on_lookup
-    for name in ("exists", "isfile", "isdir"):
-        if not isinstance(getattr(os.path, name), FunctionType):  # on Windows they skip `os.stat`
-            yield os.path, name, _spy_on_lookup
-    for module, name in _DATA_CLASSES.items():
-        if cls := getattr(sys.modules.get(module), name, None):
-            yield cls, "__init__", _spy_on_data
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Inputs that outlive the fit that read them.
+"""Watch that outlive the fit that read them.
 
 A loader that caches its result opens its file in the first fold only. Later folds depend on that
 file all the same, and so do other algorithms that share the cache.
@@ -6,8 +6,8 @@ file all the same, and so do other algorithms that share the cache.
 
 from collections import defaultdict
 
+from pytest_mlexp.fingerprint import caches
 from pytest_mlexp.fingerprint.ingredients import Examined, examine, fingerprint
-from pytest_mlexp.fingerprint.watching import caches
 
 # No state equals this, so a fold that saw two versions of one input is never reused.
 _MIXED = "mixed"

@@ -3,12 +3,9 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import reduce
-from operator import getitem
 from typing import Any
 
-from pandas._config import config
-
+from pytest_mlexp._compat.introspection import changed_pandas_options
 from pytest_mlexp.data.describe import without_addresses
 from pytest_mlexp.hashing import digest
 
@@ -27,19 +24,8 @@ _TORCH: dict[str, Callable[[Any], object]] = {
 
 def settings_state(group: str) -> str:
     """Return a digest of a group of settings, or "" if all have their defaults."""
-    changed = _torch() if group == "PyTorch" else _pandas(display=group != "pandas")
+    changed = _torch() if group == "PyTorch" else changed_pandas_options(display=group != "pandas")
     return digest(without_addresses(changed))[:16] if changed else ""
-
-
-def _pandas(*, display: bool) -> dict[str, object]:
-    # The public way to list the options is slow, warns of deprecated ones and has no defaults.
-    options: Any = config
-    return {
-        name: value
-        for name, option in options._registered_options.items()
-        if name.startswith(("display.", "styler.", "plotting.")) == display
-        and (value := reduce(getitem, name.split("."), options._global_config)) != option.defval
-    }
 
 
 def _torch() -> dict[str, object]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 
 from pytest_mlexp.fingerprint.paths import ABSENT, file_digest, locate, portable
-from pytest_mlexp.fingerprint.watching.settings import settings_state
+from pytest_mlexp.fingerprint.settings import settings_state
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.secrecy import slow_digest
 
@@ -21,7 +21,7 @@ def as_text(inputs: Mapping[str, str]) -> str:
 
 
 def inputs_hold(text: str, call: str = "", *, anywhere: bool = False) -> bool:
-    """Say whether the inputs that `Inputs.text` recorded are the same now, for this call.
+    """Say whether the inputs that `Watch.text` recorded are the same now, for this call.
 
     What is unseen must have met this environment and working directory, unless `anywhere`.
     """
@@ -52,7 +52,7 @@ def input_ingredients(text: str) -> dict[str, str]:
 
 
 def current_inputs(text: str) -> dict[str, str]:
-    """Return the present state of the inputs that `Inputs.text` recorded."""
+    """Return the present state of the inputs that `Watch.text` recorded."""
     return {name: state_of(name) for name in json.loads(text or "{}")}
 
 
