@@ -4,46 +4,34 @@ import base64
 import json
 from typing import Any, NamedTuple
 
-from pytest_mlexp.records import (
-    AlgorithmRecord,
-    Basis,
-    Claim,
-    ClaimRow,
-    DatasetRecord,
-    Design,
-    ExperimentRecord,
-    Failure,
-    Fold,
-    MetricRecord,
-    Record,
-    Rescore,
-    Retirement,
-    Run,
-    Split,
-    Use,
-)
+from pytest_mlexp import records
+from pytest_mlexp.records import Claim, Design, Fold, Run, Split, Use
 
 
 class Start(NamedTuple):
+    """A run's first entry."""
+
     run: Run
     time: str
 
 
 class Finish(NamedTuple):
+    """A run's last entry, unless it was killed."""
+
     status: str
     time: str | None
 
 
-Entry = Record | Start | Finish
-FoldChange = Fold | Rescore | Retirement
+RunEntry = records.Record | Start | Finish
+FoldChange = Fold | records.Rescore | records.Retirement
 
 
-class Batch(NamedTuple):
+class Segment(NamedTuple):
     """Consecutive entries of one run."""
 
     run_key: str
     first: int  # the number of the first; a run's entries count from 0
-    entries: list[Entry]
+    entries: list[RunEntry]
 
     @property
     def end(self) -> int:
@@ -59,31 +47,33 @@ def _plain(value: Any) -> object:
 to_json = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False).encode
 
 
-def encode(entry: Entry) -> str:
-    return to_json([type(entry).__name__, entry])
+def encode(entry: RunEntry) -> str:
+    return to_json([_TAGS[type(entry)], entry])
 
 
-def decode(text: str) -> Entry:
-    kind, fields = json.loads(text)
-    return _DECODERS[kind](fields)
-
-
-def run_from(fields: dict[str, Any]) -> Run:
-    arguments = fields["arguments"]
-    return Run(**_with(fields, arguments=None if arguments is None else tuple(arguments)))
+def decode(text: str) -> RunEntry:
+    tag, fields = json.loads(text)
+    kind = _KINDS[tag]
+    if kind in _NESTED:
+        return _NESTED[kind](fields)
+    return kind(**fields) if isinstance(fields, dict) else kind(*fields)
 
 
 def design_from(fields: dict[str, Any]) -> Design:
-    return Design(**_with(fields, splits=tuple(map(Split._make, fields["splits"]))))
+    return Design(**fields | {"splits": tuple(map(Split._make, fields["splits"]))})
 
 
 def claim_from(fields: dict[str, Any]) -> Claim:
-    tuples = {name: tuple(fields[name]) for name in ("arms", "notes", "marks")}
-    return Claim(**_with(fields, rows=tuple(ClaimRow(**row) for row in fields["rows"]), **tuples))
+    parts: dict[str, Any] = {name: tuple(fields[name]) for name in ("arms", "notes", "marks")}
+    parts["rows"] = tuple(records.ClaimRow(**row) for row in fields["rows"])
+    return Claim(**fields | parts)
 
 
-def _with(fields: dict[str, Any], **changes: Any) -> dict[str, Any]:
-    return fields | changes
+def _start(fields: list[Any]) -> Start:
+    run, time = fields
+    if run["arguments"] is not None:
+        run["arguments"] = tuple(run["arguments"])
+    return Start(Run(**run), time)
 
 
 def _fold(fields: list[Any]) -> Fold:
@@ -96,29 +86,35 @@ def _fold(fields: list[Any]) -> Fold:
 
 
 def _use(fields: dict[str, Any]) -> Use:
-    return Use(
-        **_with(
-            fields,
-            experiment=ExperimentRecord(**fields["experiment"]),
-            design=design_from(fields["design"]),
-            metric=MetricRecord(**fields["metric"]),
-            values=tuple(fields["values"]),
-            basis=Basis(*fields.get("basis", ())),
-        )
-    )
+    fields["experiment"] = records.ExperimentRecord(**fields["experiment"])
+    fields["design"] = design_from(fields["design"])
+    fields["metric"] = records.MetricRecord(**fields["metric"])
+    fields["values"] = tuple(fields["values"])
+    fields["basis"] = records.Basis(*fields.get("basis", ()))  # format 1 has none
+    return Use(**fields)
 
 
-_DECODERS: dict[str, Any] = {
-    "Start": lambda fields: Start(run_from(fields[0]), fields[1]),
-    "Finish": Finish._make,
-    "AlgorithmRecord": lambda fields: AlgorithmRecord(**fields),
-    "DatasetRecord": lambda fields: DatasetRecord(**fields),
-    "ExperimentRecord": lambda fields: ExperimentRecord(**fields),
-    "MetricRecord": lambda fields: MetricRecord(**fields),
-    "Fold": _fold,
-    "Rescore": Rescore._make,
-    "Retirement": Retirement._make,
-    "Failure": lambda fields: Failure(fields[0], Split(*fields[1]), *fields[2:]),
-    "Use": _use,
-    "Claim": claim_from,
+# Spools outlive upgrades, so a tag stays as it is when its class is renamed.
+_KINDS: dict[str, Any] = {
+    "Start": Start,
+    "Finish": Finish,
+    "AlgorithmRecord": records.AlgorithmRecord,
+    "DatasetRecord": records.DatasetRecord,
+    "ExperimentRecord": records.ExperimentRecord,
+    "MetricRecord": records.MetricRecord,
+    "Fold": Fold,
+    "Rescore": records.Rescore,
+    "Retirement": records.Retirement,
+    "Failure": records.Failure,
+    "Use": Use,
+    "Claim": Claim,
+}
+_TAGS = {kind: tag for tag, kind in _KINDS.items()}
+# JSON has turned the tuples, bytes and records inside these into lists, text and dicts.
+_NESTED: dict[type, Any] = {
+    Start: _start,
+    Fold: _fold,
+    records.Failure: lambda fields: records.Failure(fields[0], Split(*fields[1]), *fields[2:]),
+    Use: _use,
+    Claim: claim_from,
 }

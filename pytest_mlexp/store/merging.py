@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Table
 
 from pytest_mlexp.records import Fold, Rescore
-from pytest_mlexp.store.entries import Batch, Entry, Finish, Start
+from pytest_mlexp.store.entries import Finish, RunEntry, Segment, Start
 from pytest_mlexp.store.pruning import delete_runs
 from pytest_mlexp.store.store import Store
 from pytest_mlexp.store.tables import catalogue, schema
 from pytest_mlexp.store.tables.folds import place, read_folds, upsert_folds
 from pytest_mlexp.store.tables.rows import chunks, execute, key_ids, real, short_id
-from pytest_mlexp.store.writing import BATCH, write_batch
+from pytest_mlexp.store.writing import SEGMENT_LENGTH, write_segment
 
 BATCH_BYTES = 32_000_000  # of predictions
 
@@ -26,6 +26,8 @@ _CATALOGUE: dict[Table, Callable[..., Mapping[str, catalogue.Described]]] = {
 
 @dataclass
 class Merged:
+    """What a merge copied, and what it left."""
+
     runs: int = 0
     folds: int = 0
     conflicts: int = 0  # folds that both had, with different scores
@@ -36,7 +38,7 @@ def merge(target: Store, source: Store) -> Merged:
     """Copy what the target lacks. Where a fold's scores differ, those of the later run stay."""
     merged = Merged()
     for table, read in _CATALOGUE.items():
-        for keys in chunks(_keys(source, table), BATCH):
+        for keys in chunks(_keys(source, table), SEGMENT_LENGTH):
             with source.reading() as connection:
                 records = read(connection, keys)
             with target.database.writing() as connection:
@@ -72,7 +74,7 @@ def _copy_run(target: Store, source: Store, source_id: int, written: int, merged
     if run.status == "running":
         merged.running += 1
         return
-    entries: list[Entry] = [Start(run, run.started), *source.uses(source_id)]
+    entries: list[RunEntry] = [Start(run, run.started), *source.uses(source_id)]
     entries += [*source.failures(source_id), *source.claims(source_id)]
     entries.append(Finish(run.status, run.finished))
     run_id, lease = target.database.reserve()
@@ -84,7 +86,7 @@ def _copy_run(target: Store, source: Store, source_id: int, written: int, merged
             ):
                 run_id = earlier
                 delete_runs(connection, f"= {run_id}")
-            write_batch(connection, run_id, Batch(run.key, 0, entries))
+            write_segment(connection, run_id, Segment(run.key, 0, entries))
             execute(connection, "UPDATE mlexp_run SET written = ? WHERE id = ?", (written, run_id))
     finally:
         lease.release()
@@ -98,7 +100,7 @@ def _batches(store: Store) -> Iterator[list[Fold]]:
         folds = store.folds([experiment], predictions=True)
         batch += folds
         size += sum(len(fold.predictions or b"") for fold in folds)
-        if len(batch) >= BATCH or size >= BATCH_BYTES:
+        if len(batch) >= SEGMENT_LENGTH or size >= BATCH_BYTES:
             yield batch
             batch, size = [], 0
     yield batch

@@ -22,6 +22,8 @@ _UNSEEN = ('%"unseen:%',)
 
 
 class Pruned(NamedTuple):
+    """What pruning removes, and what it keeps."""
+
     runs: list[int]
     claims: int
     folds: int

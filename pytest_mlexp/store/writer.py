@@ -15,8 +15,8 @@ from sqlalchemy import Connection
 from pytest_mlexp.errors import StoreError
 from pytest_mlexp.records import Run
 from pytest_mlexp.store.backends.database import Database, Locked
-from pytest_mlexp.store.entries import Batch, Entry, Finish, FoldChange, Start
-from pytest_mlexp.store.writing import BATCH, drain, write_batch
+from pytest_mlexp.store.entries import Finish, FoldChange, RunEntry, Segment, Start
+from pytest_mlexp.store.writing import SEGMENT_LENGTH, drain, write_segment
 
 # In seconds.
 INTERVAL = 0.2  # between commits
@@ -33,25 +33,32 @@ def _now() -> str:
 
 
 class _Waiting:
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
+    """A segment in memory, with its age and its changes to folds, so that lookups can see them."""
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
         self.since = time.monotonic()
-        self.changes: defaultdict[str, list[Entry]] = defaultdict(list)  # by experiment
+        self.changes: defaultdict[str, list[RunEntry]] = defaultdict(list)  # by experiment
 
 
 class Writer:
-    """Entries wait in memory for a moment, then go to the database or, failing that, the spool."""
+    """Writes one run's entries, in the order in which they were added.
+
+    Entries wait in memory for a moment, and a background thread then commits them together. While
+    a reader keeps commits out, they go to the spool, and from there to the database later. An
+    error in the background is kept, and raised by the next call.
+    """
 
     def __init__(self, database: Database, run: Run) -> None:
         self.run_key = run.key
         self.run_id, self._lease = database.reserve()
         self._database = database
         self._spool = self._lease.spool
-        self._batches: list[_Waiting] = []  # in memory, oldest first
+        self._segments: list[_Waiting] = []  # in memory, oldest first
         self._open: _Waiting | None = None  # the last of them, while it takes more entries
         self._count = 0
-        self._memory = threading.Lock()
-        self._disk = threading.RLock()
+        self._memory = threading.Lock()  # guards the segments
+        self._disk = threading.RLock()  # held by whichever thread is writing
         self._error: Exception | None = None
         self._retry_at = 0.0
         self._working = True
@@ -68,32 +75,32 @@ class Writer:
         self._thread.start()
         atexit.register(self._flush_at_exit)
 
-    def add(self, entries: Iterable[Entry]) -> None:
+    def add(self, entries: Iterable[RunEntry]) -> None:
         self._append(list(entries))
         self._raise_error()
         with self._memory:
-            late = self._batches and time.monotonic() - self._batches[0].since > OVERDUE
+            late = self._segments and time.monotonic() - self._segments[0].since > OVERDUE
         if late:
             self._write()
 
-    def _append(self, entries: list[Entry]) -> None:
+    def _append(self, entries: list[RunEntry]) -> None:
         with self._memory:
             for entry in entries:
-                if self._open is None or len(self._open.batch.entries) == BATCH:
-                    self._open = _Waiting(Batch(self.run_key, self._count, []))
-                    self._batches.append(self._open)
-                self._open.batch.entries.append(entry)
+                if self._open is None or len(self._open.segment.entries) == SEGMENT_LENGTH:
+                    self._open = _Waiting(Segment(self.run_key, self._count, []))
+                    self._segments.append(self._open)
+                self._open.segment.entries.append(entry)
                 self._count += 1
                 if isinstance(entry, FoldChange):
                     self._open.changes[entry.experiment].append(entry)
 
-    def changes(self, experiments: Sequence[str]) -> list[Entry]:
+    def changes(self, experiments: Sequence[str]) -> list[RunEntry]:
         """Return the changes to these experiments' folds that the database may lack, in order."""
         # Entries move from memory to the spool to the database, so they are sought in that order.
         with self._memory:
             found = [
                 change
-                for waiting in self._batches
+                for waiting in self._segments
                 for key in experiments
                 for change in waiting.changes.get(key, ())
             ]
@@ -105,8 +112,7 @@ class Writer:
     def flush(self) -> None:
         """Put every entry on disk: in the database unless it is locked."""
         self._raise_error()
-        self._retry_at = 0.0
-        self._write()
+        self._write(retry=True)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -120,9 +126,9 @@ class Writer:
             # A reader prevents commits only, so the entries can be written, read and rolled back.
             with self._database.writing(commit=False) as connection:
                 start = 0
-                while batch := self._spool.read(start, BATCH):
-                    write_batch(connection, self.run_id, batch)
-                    start = batch.end
+                while segment := self._spool.read(start, SEGMENT_LENGTH):
+                    write_segment(connection, self.run_id, segment)
+                    start = segment.end
                 yield connection
 
     def finish(self, status: str) -> None:
@@ -131,13 +137,11 @@ class Writer:
         if threading.current_thread() is not self._thread:
             self._thread.join()
         self._append([Finish("error" if self._error else status, _now())])
-        self._retry_at = 0.0
-        self._write()
+        self._write(retry=True)
         deadline = time.monotonic() + FINAL_WAIT
         while self._spool and time.monotonic() < deadline:
             time.sleep(_jitter.uniform(0, RETRY))
-            self._retry_at = 0.0
-            self._write()
+            self._write(retry=True)
         self._raise_error()
 
     def postpone(self, call: Callable[[], None]) -> bool:
@@ -186,34 +190,35 @@ class Writer:
         for call in self._postponed:
             call()
 
-    def _write(self) -> None:
+    def _write(self, *, retry: bool = False) -> None:
+        """Put all that is in memory on disk. With `retry`, try a locked database again at once."""
         with self._disk:
             with self._memory:
-                batches = list(self._batches)
+                segments = list(self._segments)
                 self._open = None
             try:
-                self._drain()
-                for waiting in batches:
-                    self._save(waiting.batch)
+                self._drain(retry)
+                for waiting in segments:
+                    self._save(waiting.segment)
                     with self._memory:
-                        self._batches.remove(waiting)
+                        self._segments.remove(waiting)
             except Exception as error:
                 self._error = error
                 raise self._failure(error) from error.__cause__
 
-    def _drain(self) -> None:
-        if self._spool and time.monotonic() >= self._retry_at:
+    def _drain(self, retry: bool) -> None:
+        if self._spool and (retry or time.monotonic() >= self._retry_at):
             try:
                 drain(self._database, self.run_id, self._spool, LOCK_WAIT)
             except Locked:
                 self._retry_at = time.monotonic() + _jitter.uniform(0, 2 * RETRY)
 
-    def _save(self, batch: Batch) -> None:
+    def _save(self, segment: Segment) -> None:
         if not self._spool:  # or else these entries would overtake those
             with suppress(Locked):
                 with self._database.writing(LOCK_WAIT) as connection:
-                    write_batch(connection, self.run_id, batch)
+                    write_segment(connection, self.run_id, segment)
                 return
         assert self._spool is not None
         with self._database.explaining():
-            self._spool.append(batch)
+            self._spool.append(segment)

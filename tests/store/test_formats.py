@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from alembic import command
+from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.store import Store, formats
-from pytest_mlexp.store.backends.location import connect
+from pytest_mlexp.store.backends.location import connect, is_url
 from tests.store import samples
 
 DUMPS = Path(__file__).with_name("formats")
@@ -51,20 +53,39 @@ def test_a_new_database_equals_a_migrated_one(location):
     assert found[0] == found[1]
 
 
-def restore(path, format, *changes):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(";".join([(DUMPS / f"{format}.sql").read_text(), *changes]))
+def restore(location, format, *changes):
+    """Make a database from a dump. PostgreSQL gets its tables from the migrations up to then."""
+    with closing(sqlite3.connect(":memory:" if is_url(location) else location)) as dump:
+        dump.executescript(";".join([(DUMPS / f"{format}.sql").read_text(), *changes]))
+        if is_url(location):
+            copy_to_postgres(dump, location, format)
+
+
+def copy_to_postgres(dump, url, format):
+    database = connect(url, create=True)
+    with database.engine.connect() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(formats.MIGRATIONS))
+        command.upgrade(config, format)
+        for kind, name, sql in dump.execute("select type, name, sql from sqlite_master"):
+            if kind == "view":
+                connection.exec_driver_sql(sql)
+            elif kind == "table" and name != "mlexp_version":
+                for row in dump.execute(f"select * from {name}"):
+                    marks = ",".join(["%s"] * len(row))
+                    connection.exec_driver_sql(f"insert into {name} values ({marks})", row)
+    database.close()
 
 
 @pytest.mark.parametrize("format", formats.FORMATS)
-def test_a_database_of_each_format_opens_whole(path, format):
-    restore(path, format)
+def test_a_database_of_each_format_opens_whole(location, format):
+    restore(location, format)
     records = samples.one_of_each()
     if format == "0001":  # which recorded only a key for what a metric computes
         unknown = replace(samples.ACCURACY, identity="")
         records[6] = replace(records[6], metric=unknown)
 
-    with Store(path) as store:
+    with Store(location) as store:
         assert store.run().packages == samples.run().packages
         assert store.algorithms(["tree-key"]) == {"tree-key": records[0]}
         assert store.datasets(["iris-key"])["iris-key"].characteristics["n_rows"] == 100
@@ -76,16 +97,16 @@ def test_a_database_of_each_format_opens_whole(path, format):
         assert samples.rows(store, "select count(*), sum(value) from scores") == [(4, 2.5)]
 
 
-def test_a_built_in_metric_of_format_1_is_known_by_its_key_and_not_its_label(path):
+def test_a_built_in_metric_of_format_1_is_known_by_its_key_and_not_its_label(location):
     key = digest("metric", "f1_macro", "1.6.0")
     restore(
-        path,
+        location,
         "0001",
         f"UPDATE mlexp_key SET key = '{key}' WHERE key = 'accuracy-key'",
         "INSERT INTO mlexp_package VALUES (1, 'scikit-learn', '1.6.0')",
     )
 
-    with Store(path) as store:
+    with Store(location) as store:
         found = samples.rows(store, "select metric, metric_identity, pooled from means")
 
     assert found == [("accuracy", "f1_macro", 0)]
@@ -100,3 +121,21 @@ def test_a_read_only_file_of_an_older_format_is_read_and_left_as_it_is(path, mon
         assert samples.rows(store, "select sum(value) from scores") == [(1.25,)]
 
     assert path.read_bytes() == before
+
+
+def test_a_spool_of_format_1_is_taken_in(path):
+    """Version 0.1.0 left this spool, with every kind of entry, when a reader outlasted run 2."""
+    spool = Path(f"{path}-run-2")
+    restore(path, "0001")
+    restore(spool, "0001-spool")
+    *_, first, second, use, failure, claim = samples.one_of_each("second")
+    first.scores["other-key"] = 0.125
+
+    with Store(path) as store:
+        assert store.notes == []
+        assert (store.run(2).status, store.run(2).arguments) == ("passed", ("test_models.py",))
+        assert sorted(store.folds(["e"], predictions=True)) == [first, second]
+        assert store.uses(2) == [replace(use, metric=replace(use.metric, identity=""))]
+        assert store.failures(2) + store.claims(2) == [failure, claim]
+
+    assert not spool.exists()

@@ -1,4 +1,5 @@
 import socket
+import sqlite3
 import sys
 import traceback
 from pathlib import Path
@@ -53,12 +54,30 @@ def test_only_the_default_folder_gets_a_gitignore(tmp_path):
 
 
 def test_a_path_may_hold_any_character(tmp_path):
-    path = tmp_path / "a b?mode=ro#%41[x].db"
+    path = tmp_path / ("a b#%41[é].db" if sys.platform == "win32" else "a b?mode=ro#%41[é].db")
     sound(path)
 
     assert list(tmp_path.iterdir()) == [path]
     with Store(f"sqlite:///{tmp_path}/url.db") as store:
         assert store.label == str(tmp_path / "url.db")
+
+
+def test_an_old_sqlite_takes_any_number_of_rows(path, monkeypatch):
+    def connect_to_old(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)  # as before version 3.32
+        return connection
+
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", connect_to_old)
+    keys = [f"e{number}" for number in range(1200)]
+    folds = [fold(experiment=key) for key in keys]
+
+    with Store(path) as store:
+        samples.record(store, [*folds, samples.use([0.5] * 1200)])
+
+        assert sorted(store.folds(keys, predictions=True)) == sorted(folds)
+        assert samples.rows(store, "select count(*) from scores") == [(1200,)]
 
 
 def test_reading_creates_nothing(location, tmp_path):

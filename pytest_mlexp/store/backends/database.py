@@ -32,7 +32,7 @@ class Refused(Exception):
     """The database rejected a user's statement."""
 
 
-class Lease(Protocol):
+class RunLease(Protocol):
     """A hold on a run id, which the system lets go when the process dies."""
 
     @property
@@ -43,7 +43,11 @@ class Lease(Protocol):
 
 
 class Database(ABC):
-    """Writers take turns on either kind, so they need no sequences and cannot deadlock."""
+    """What SQLite and PostgreSQL share: transactions, the check of the format, and run ids.
+
+    Writers take turns on either kind, so they need no sequences and cannot deadlock. `label` names
+    the database in messages, without its password.
+    """
 
     def __init__(self, engine: Engine, label: str) -> None:
         self.engine = engine
@@ -76,7 +80,7 @@ class Database(ABC):
         """Run a user's statement so that it cannot write, or raise Refused."""
 
     @abstractmethod
-    def lease(self, run_id: int) -> Lease | None:
+    def lease(self, run_id: int) -> RunLease | None:
         """Take hold of a run id, unless a live process has it."""
 
     def spooled_runs(self) -> set[int]:
@@ -185,7 +189,7 @@ class Database(ABC):
             raise self.damaged(f"it lacks {', '.join(sorted(missing))}")
         return found
 
-    def reserve(self) -> tuple[int, Lease]:
+    def reserve(self) -> tuple[int, RunLease]:
         """Take the next run id. This writes nothing to the database, so no reader can delay it."""
         run_id = self._scalar(select(func.max(schema.run.c.id))) or 0
         while True:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import psycopg
+from psycopg.errors import InsufficientPrivilege, InvalidSchemaName
 from psycopg.types.numeric import FloatLoader
 from psycopg.types.string import TextLoader
-from sqlalchemy import URL, Connection, create_engine, func, select
+from sqlalchemy import URL, Connection, create_engine, event, func, select, text
 
 from pytest_mlexp.errors import StoreError
 from pytest_mlexp.secrecy import mask
@@ -19,6 +20,18 @@ CONNECT_SECONDS = 5
 _WRITERS = 0  # the advisory lock that writers take in turn; a live run holds that of its id
 _NAMESPACE = func.hashtext(func.concat("mlexp ", func.current_schema()))
 
+# The default search path starts with the schema that is named after the user. Where there is one
+# for each, every member of a team would get a database of their own, and never know. So that
+# schema is passed over, unless it holds results already.
+_SKIP_OWN_SCHEMA = """
+    SELECT set_config(
+        'search_path', replace(current_setting('search_path'), '"$user"', '""'), false)
+    WHERE NOT EXISTS (
+        SELECT FROM pg_tables WHERE schemaname = current_user AND tablename = 'mlexp_version')"""
+# A run's lock sits in an idle session. The setting is missing before PostgreSQL 14.
+_STAY_CONNECTED = """
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'"""
+
 # Strings, quoted names, comments and casts come first, so that nothing in them is a parameter.
 _TOKEN = re.compile(
     r"""\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$(?:[A-Za-z_]\w*)?\$).*?\1"""
@@ -26,12 +39,13 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 
-schema.undefined.dialect_kwargs["postgresql_where"] = schema.undefined.dialect_kwargs[
-    "sqlite_where"
-]
+# The schema leaves this to us, since naming a dialect there would import it for every user.
+schema.undefined.dialect_kwargs["postgresql_where"] = text("value IS NULL")
 
 
 class RunLock:
+    """A lease on a run id: an advisory lock, held by a session of its own while the run lasts."""
+
     spool = None
 
     def __init__(self, connection: Connection) -> None:
@@ -43,6 +57,8 @@ class RunLock:
 
 
 class Postgres(Database):
+    """The tables and views in one schema of a PostgreSQL database."""
+
     def __init__(self, url: URL, label: str) -> None:
         query = {"connect_timeout": str(CONNECT_SECONDS), "client_encoding": "utf8", **url.query}
         engine = create_engine(
@@ -50,6 +66,7 @@ class Postgres(Database):
             isolation_level="AUTOCOMMIT",
             pool_pre_ping=True,
         )
+        event.listen(engine, "connect", lambda driver, _: driver.execute(_SKIP_OWN_SCHEMA))
         super().__init__(engine, label)
 
     def begin_read(self, connection: Connection) -> None:
@@ -77,9 +94,13 @@ class Postgres(Database):
 
     def explain(self, error: BaseException) -> StoreError:
         reason = mask(str(error)).strip().partition("\n")[0]
-        return StoreError(
-            f"Cannot use {self.label}: {reason}. Check the server, the URL and the user's rights."
-        )
+        advice = "Check the server, the URL and the user's rights."
+        if isinstance(error, InsufficientPrivilege | InvalidSchemaName):
+            advice = (
+                "Ask for the rights that docs/database.md lists under PostgreSQL, or name a schema "
+                "of your own by adding ?options=-csearch_path=NAME to the URL."
+            )
+        return StoreError(f"Cannot use {self.label}: {reason}. {advice}")
 
     def select(self, connection: Connection, sql: str, parameters: Parameters) -> Answer:
         driver = connection.connection.driver_connection
@@ -103,6 +124,7 @@ class Postgres(Database):
         with self.explaining():
             connection = self.engine.connect()
             if connection.scalar(select(func.pg_try_advisory_lock(_NAMESPACE, run_id))):
+                connection.exec_driver_sql(_STAY_CONNECTED)
                 return RunLock(connection)
             connection.close()
             return None

@@ -11,9 +11,10 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from pytest_mlexp.store.entries import Batch, Entry, FoldChange, decode, encode
+from pytest_mlexp.store.entries import FoldChange, RunEntry, Segment, decode, encode
 
 
 def error_code(error: BaseException) -> int:
@@ -21,7 +22,7 @@ def error_code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _experiment(entry: Entry) -> str | None:
+def _experiment(entry: RunEntry) -> str | None:
     return entry.experiment if isinstance(entry, FoldChange) else None
 
 
@@ -32,7 +33,7 @@ class Spool:
         self.path = path
         self._connection = connection
         self._lock = threading.Lock()
-        self._filled = bool(connection.execute("SELECT 1 FROM entry LIMIT 1").fetchall())
+        self._filled = self._has_entries()
 
     @classmethod
     def hold(cls, path: Path) -> Spool | None:
@@ -64,28 +65,29 @@ class Spool:
 
     @property
     def spool(self) -> Spool:
+        """A spool is also its run's lease."""
         return self
 
     def __bool__(self) -> bool:
         return self._filled
 
-    def append(self, batch: Batch) -> None:
+    def append(self, segment: Segment) -> None:
         rows = [
-            (number, batch.run_key, _experiment(entry), encode(entry))
-            for number, entry in enumerate(batch.entries, batch.first)
+            (number, segment.run_key, _experiment(entry), encode(entry))
+            for number, entry in enumerate(segment.entries, segment.first)
         ]
         with self._lock, self._connection:
             self._connection.executemany("INSERT OR IGNORE INTO entry VALUES (?, ?, ?, ?)", rows)
             self._filled = True
 
-    def read(self, start: int, limit: int) -> Batch | None:
+    def read(self, start: int, limit: int) -> Segment | None:
         """Return up to `limit` entries, numbered `start` or higher."""
         sql = "SELECT run, number, body FROM entry WHERE number >= ? ORDER BY number LIMIT ?"
         with self._lock:
             rows = self._connection.execute(sql, (start, limit)).fetchall()
-        return Batch(rows[0][0], rows[0][1], [decode(row[2]) for row in rows]) if rows else None
+        return Segment(rows[0][0], rows[0][1], [decode(row[2]) for row in rows]) if rows else None
 
-    def changes(self, experiments: Iterable[str]) -> list[Entry]:
+    def changes(self, experiments: Iterable[str]) -> list[RunEntry]:
         sql = "SELECT body FROM entry WHERE experiment = ? ORDER BY number"
         with self._lock:
             rows = [row for key in experiments for row in self._connection.execute(sql, (key,))]
@@ -95,12 +97,17 @@ class Spool:
         """Drop the entries numbered below `end`, which are now in the database."""
         with self._lock, self._connection:
             self._connection.execute("DELETE FROM entry WHERE number < ?", (end,))
-            self._filled = bool(self._connection.execute("SELECT 1 FROM entry LIMIT 1").fetchall())
+            self._filled = self._has_entries()
+
+    def _has_entries(self) -> bool:
+        return bool(self._connection.execute("SELECT 1 FROM entry LIMIT 1").fetchall())
 
     def release(self) -> None:
         """Unlock the file, and remove it unless entries still wait in it."""
         with self._lock:
             self._connection.close()
             if not self._filled:
-                self.path.unlink(missing_ok=True)
+                # Windows refuses while another run tries the lock. A later run then removes it.
+                with suppress(FileNotFoundError, PermissionError):
+                    self.path.unlink()
             self._filled = False

@@ -7,8 +7,9 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
@@ -28,6 +29,7 @@ from pytest_mlexp.store.tables import schema
 FULL_CHECK_BYTES = 4_000_000  # checking every page of a larger file would slow each run down
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_BAD_STATEMENT = (0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_AUTH, sqlite3.SQLITE_MISMATCH)
 _READS = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -37,6 +39,12 @@ _READS = {
 
 
 class SQLite(Database):
+    """A database in one file.
+
+    A reader in another program can keep every commit out, so each run has a spool beside the
+    file to fall back on. With `create=False` a missing file is an error, and is not made.
+    """
+
     def __init__(self, path: Path, *, create: bool) -> None:
         self.path = path.expanduser().resolve()
         engine = create_engine(
@@ -50,7 +58,7 @@ class SQLite(Database):
         self._mode = "rwc" if create else "rw"
         self._kept: Connection | None = None  # for lookups, which cost less than the pool does
         self._copies: tempfile.TemporaryDirectory[str] | None = None
-        self._turn = threading.RLock()
+        self._turn = threading.RLock()  # between a lookup and a commit in this process
         if os.path.isdir(self.path):
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'results.db'}.")
         if create:
@@ -74,12 +82,9 @@ class SQLite(Database):
             ) from None
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            f"{self.path.as_uri()}?mode={self._mode}",
-            uri=True,
-            timeout=LONG_WAIT,
-            check_same_thread=False,
-        )
+        # `as_uri` would make a network drive's server the URI's host, which SQLite refuses.
+        uri = f"file:{quote(os.fsencode(self.path), safe='')}?mode={self._mode}"
+        connection = sqlite3.connect(uri, uri=True, timeout=LONG_WAIT, check_same_thread=False)
         # A spill would lock readers out, or be held up by them, long before the commit.
         connection.execute("PRAGMA cache_spill = OFF")
         # For a new file. Large predictions are written faster in fewer, larger pages.
@@ -187,12 +192,7 @@ class SQLite(Database):
                     raise Refused("there is no SELECT statement")
                 return [column[0] for column in cursor.description], cursor.fetchall()
         except (sqlite3.Error, OverflowError, ValueError) as error:
-            if error_code(error) in (
-                0,
-                sqlite3.SQLITE_ERROR,
-                sqlite3.SQLITE_AUTH,
-                sqlite3.SQLITE_MISMATCH,
-            ):
+            if error_code(error) in _BAD_STATEMENT:
                 raise Refused(error) from None
             raise
         finally:
@@ -212,12 +212,10 @@ class SQLite(Database):
         found = set()
         for name in glob.glob(f"{glob.escape(str(self.path))}-run-*[0-9]"):
             number = name.rpartition("-")[2]
-            try:
+            with suppress(FileNotFoundError):
                 # An empty file belongs to a run that is just about to lock it.
                 if number.isdecimal() and os.path.getsize(name):
                     found.add(int(number))
-            except FileNotFoundError:
-                continue
         return found
 
 

@@ -18,7 +18,7 @@ from pytest_mlexp.records import (
 from pytest_mlexp.store.entries import design_from, to_json
 from pytest_mlexp.store.tables import schema
 from pytest_mlexp.store.tables.rows import (
-    Row,
+    SqlRow,
     execute_in,
     insert,
     intern,
@@ -54,7 +54,7 @@ def write_catalogue(connection: Connection, records: Iterable[Described]) -> dic
 
     # A known experiment can gain factors, by turning up as a point of a sweep.
     factors = [_level(ids[key], name, value) for (key, name), value in levels.items()]
-    rows: dict[Table, list[Row]] = {schema.factor: factors}
+    rows: dict[Table, list[SqlRow]] = {schema.factor: factors}
     for kind, group in by_kind.items():
         sql = f"SELECT id FROM {TABLES[kind].name} WHERE id IN ({{}})"
         known = {number for (number,) in execute_in(connection, sql, map(ids.get, group))}
@@ -69,7 +69,7 @@ def write_catalogue(connection: Connection, records: Iterable[Described]) -> dic
     return ids
 
 
-def _columns(record: Described, ids: Mapping[str, int]) -> Row:
+def _columns(record: Described, ids: Mapping[str, int]) -> SqlRow:
     match record:
         case AlgorithmRecord():
             texts = (record.name, record.estimator)
@@ -98,12 +98,12 @@ def _columns(record: Described, ids: Mapping[str, int]) -> Row:
             return (to_json(record),)
 
 
-def _level(owner: int, name: str, value: Level) -> Row:
+def _level(owner: int, name: str, value: Level) -> SqlRow:
     number = real(value) if isinstance(value, int | float) else None
     return owner, storable(name), number, None if value is None else storable(str(value))
 
 
-def _read(connection: Connection, table: Table, keys: Iterable[str]) -> list[Row]:
+def _read(connection: Connection, table: Table, keys: Iterable[str]) -> list[SqlRow]:
     sql = f"SELECT k.key, t.* FROM mlexp_key k JOIN {table.name} t ON t.id = k.id"
     return execute_in(connection, sql + " WHERE k.key IN ({})", set(keys))
 

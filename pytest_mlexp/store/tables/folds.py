@@ -6,11 +6,11 @@ from math import nan
 from sqlalchemy import Connection
 
 from pytest_mlexp.records import Fold, Rescore, Retirement, Split
-from pytest_mlexp.store.entries import Entry, FoldChange
+from pytest_mlexp.store.entries import FoldChange, RunEntry
 from pytest_mlexp.store.tables import schema
 from pytest_mlexp.store.tables.catalogue import keys_by_id
 from pytest_mlexp.store.tables.rows import (
-    Row,
+    SqlRow,
     execute,
     execute_in,
     insert,
@@ -54,9 +54,9 @@ def upsert_folds(connection: Connection, changes: Sequence[Fold | Rescore]) -> N
     keys |= dict.fromkeys({key for change in changes for key in change.scores})
     keys |= dict.fromkeys({change.run for change in changes if isinstance(change, Fold)})
     ids = intern(connection, keys)
-    folds: dict[Row, Row] = {}
-    fitted: dict[Row, Row] = {}
-    rescored: dict[Row, Row] = {}
+    folds: dict[SqlRow, SqlRow] = {}
+    fitted: dict[SqlRow, SqlRow] = {}
+    rescored: dict[SqlRow, SqlRow] = {}
     for change in changes:
         if isinstance(change, Fold):
             at = (ids[change.experiment], short_id(change.split.key), short_id(change.inputs))
@@ -102,7 +102,7 @@ def read_folds(
 ) -> list[Fold]:
     names = {number: key for key, number in key_ids(connection, set(experiments)).items()}
 
-    def select(columns: str, table: str) -> list[Row]:
+    def select(columns: str, table: str) -> list[SqlRow]:
         sql = f"SELECT experiment_id, split_id, inputs_id, {columns} FROM {table}"
         return execute_in(connection, sql + " WHERE experiment_id IN ({})", names)
 
@@ -151,7 +151,7 @@ def read_predictions(connection: Connection, experiment: str, splits: Iterable[s
     return {(split, inputs): blob for split, inputs, blob in rows}
 
 
-def with_changes(stored: list[Fold], changes: Iterable[Entry], run_key: str) -> list[Fold]:
+def with_changes(stored: list[Fold], changes: Iterable[RunEntry], run_key: str) -> list[Fold]:
     """Return what `write_folds` will leave, whether or not it has written some of the changes."""
     folds = {place(fold): fold for fold in stored}
     for change in changes:

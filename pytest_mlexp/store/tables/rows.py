@@ -7,6 +7,7 @@ a background writer.
 
 import json
 import math
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
@@ -19,9 +20,9 @@ from pytest_mlexp.records import Level
 from pytest_mlexp.store.tables import schema
 
 T = TypeVar("T")
-Row = tuple[Any, ...]
+SqlRow = tuple[Any, ...]
 
-CHUNK = 500
+CHUNK = 500  # rows or keys to a statement
 
 
 def chunks(items: Sequence[T], size: int = CHUNK) -> Iterator[Sequence[T]]:
@@ -32,7 +33,7 @@ def marks(count: int, mark: str = "?") -> str:
     return ",".join([mark] * count)
 
 
-def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> list[SqlRow]:
     """Run one of our own statements, with `?` for each value, and return its rows."""
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
@@ -51,7 +52,9 @@ def _with_dollars(sql: str) -> str:
     return first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))
 
 
-def execute_in(connection: Connection, sql: str, members: Iterable[Any], *values: Any) -> list[Row]:
+def execute_in(
+    connection: Connection, sql: str, members: Iterable[Any], *values: Any
+) -> list[SqlRow]:
     """Run a statement whose `IN ({})` takes the members, with further values after them."""
     found = []
     for chunk in chunks(list(members)):
@@ -62,7 +65,7 @@ def execute_in(connection: Connection, sql: str, members: Iterable[Any], *values
 def insert(
     connection: Connection,
     table: Table,
-    rows: Sequence[Row],
+    rows: Sequence[SqlRow],
     *,
     replace: bool = False,
     source: str = "VALUES {}",
@@ -78,8 +81,16 @@ def insert(
     key = ",".join(table.primary_key.columns.keys())
     sql = f"INSERT INTO {table.name} ({columns}) {source} ON CONFLICT ({key}) DO {action}"
     row = f"({marks(len(table.columns))})"
-    for chunk in chunks(rows):
+    for chunk in chunks(rows, min(CHUNK, _most_values(connection) // len(table.columns))):
         execute(connection, sql.format(marks(len(chunk), row)), list(chain.from_iterable(chunk)))
+
+
+def _most_values(connection: Connection) -> int:
+    """Return how many values a statement may have. Before version 3.32, SQLite allows 999."""
+    driver = connection.connection.driver_connection
+    if isinstance(driver, sqlite3.Connection):
+        return driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+    return 65535
 
 
 def next_id(connection: Connection, table: Table) -> int:

@@ -14,7 +14,7 @@ from pytest_mlexp.records import Basis, ExperimentRecord, MetricRecord, Use
 from pytest_mlexp.store.tables import schema
 from pytest_mlexp.store.tables.catalogue import keys_by_id, read_designs, read_experiments
 from pytest_mlexp.store.tables.rows import (
-    Row,
+    SqlRow,
     execute,
     execute_in,
     insert,
@@ -25,7 +25,7 @@ from pytest_mlexp.store.tables.rows import (
     storable,
 )
 
-Scores = dict[Row, float | None]  # by repeat, fold and split id
+PlacedScores = dict[SqlRow, float | None]  # by repeat, fold and split id
 
 _IDENTITY = "experiment_id, metric_id, label, algorithm, dataset, factors, metric, part"
 _IDENTITY += ", greater_is_better, pooled, support"
@@ -33,14 +33,16 @@ _IDENTITY += ", greater_is_better, pooled, support"
 
 @dataclass
 class _Series:
-    id: int
-    scores: Scores = field(default_factory=dict)
+    """The scores of one metric of one experiment that a run has used so far."""
 
-    def agrees(self, scores: Scores) -> bool:
+    id: int
+    scores: PlacedScores = field(default_factory=dict)
+
+    def agrees(self, scores: PlacedScores) -> bool:
         known = self.scores
         return not known or all(known.get(at, value) == value for at, value in scores.items())
 
-    def summary(self) -> Row:
+    def summary(self) -> SqlRow:
         values = [nan if value is None else value for value in self.scores.values()]
         undefined = sum(value is None for value in self.scores.values())
         return len(values), undefined, real(sum(values) / len(values)) if values else None
@@ -51,7 +53,7 @@ def _label(experiment: ExperimentRecord) -> int:
     return short_id(json.dumps(names))
 
 
-def _identity(use: Use, ids: Mapping[str, int]) -> Row:
+def _identity(use: Use, ids: Mapping[str, int]) -> SqlRow:
     experiment, metric = use.experiment, use.metric
     return (
         ids[experiment.key],
@@ -69,8 +71,8 @@ def _identity(use: Use, ids: Mapping[str, int]) -> Row:
 
 
 def _known_series(
-    connection: Connection, run_id: int, identities: set[Row]
-) -> defaultdict[Row, list[_Series]]:
+    connection: Connection, run_id: int, identities: set[SqlRow]
+) -> defaultdict[SqlRow, list[_Series]]:
     sql = f"SELECT id, {_IDENTITY} FROM mlexp_series WHERE experiment_id IN ({{}}) AND run_id = ?"
     known = defaultdict(list)
     by_id = {}
@@ -84,8 +86,8 @@ def _known_series(
     return known
 
 
-def _one_a_repeat(scores: Scores) -> Scores:
-    firsts: dict[int, Row] = {}
+def _one_a_repeat(scores: PlacedScores) -> PlacedScores:
+    firsts: dict[int, SqlRow] = {}
     for place in scores:
         firsts.setdefault(place[0], place)
     return {place: scores[place] for place in firsts.values()}
@@ -104,8 +106,8 @@ def write_uses(
     identities = [_identity(use, ids) for _, use in uses]
     known = _known_series(connection, run_id, set(identities))
     new_ids = count(next_id(connection, schema.series))
-    places: dict[str, list[Row]] = {}
-    changed: dict[int, tuple[Row, _Series]] = {}
+    places: dict[str, list[SqlRow]] = {}
+    changed: dict[int, tuple[SqlRow, _Series]] = {}
     score_rows, use_rows = [], []
     for (entry, use), identity in zip(uses, identities, strict=True):
         design = use.design
@@ -148,7 +150,7 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
         "WHERE u.run_id = ? ORDER BY u.entry",
         (run_id,),
     )
-    longest: dict[Row, Row] = {}
+    longest: dict[SqlRow, SqlRow] = {}
     for row in rows:
         if len(row[-1]) >= len(longest.get(row[:11], row)[-1]):
             longest[row[:11]] = row
