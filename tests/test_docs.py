@@ -27,6 +27,11 @@ def test_a_pages_code_runs(project, page):
     if "def test_" in code:
         run = project.run("--mlexp-update-baseline")
         assert run.code == 0, run.output
+    if ".no_regression(" in code:
+        # The first run only wrote the baseline.
+        run = project.run("-v")
+        assert run.code == 0, run.output
+        assert "changed since the baseline: nothing" in run.output
     if "def test_" not in code or "__main__" in code:
         done = subprocess.run(
             [sys.executable, file], cwd=project.path, capture_output=True, text=True
