@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import set_root
 from pytest_mlexp.hashing import unique_key
-from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import DEFAULT_DATABASE
 from pytest_mlexp.results.live import CallOptions, LiveRefitter
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.reuse.resolve import Engine
-from pytest_mlexp.schedule import messages
-from pytest_mlexp.schedule.progress import Progress
-from pytest_mlexp.schedule.provenance import describe_run
-from pytest_mlexp.schedule.recorder import Journal
-from pytest_mlexp.schedule.scheduler import Board, DirectLink
-from pytest_mlexp.schedule.submit import Poster
-from pytest_mlexp.schedule.transport import Parcels
-from pytest_mlexp.schedule.workers.executors import BoardExecutor, Executor
-from pytest_mlexp.schedule.workers.forks import ForkExecutor
+from pytest_mlexp.schedule.messages import Call
+from pytest_mlexp.session import ScriptSession, Session
+from pytest_mlexp.spec.aliases import CrossValidation, Estimator, Estimators, Metrics
 from pytest_mlexp.spec.arguments import (
     default_name,
     listed_datasets,
@@ -38,13 +26,7 @@ from pytest_mlexp.spec.arguments import (
 )
 from pytest_mlexp.spec.factors import Factor
 from pytest_mlexp.spec.metrics import resolve_metrics
-from pytest_mlexp.spec.plan import Planner
-from pytest_mlexp.spec.settings import (
-    MAX_FOLDS,
-    Settings,
-    check_timeout,
-    check_whole,
-)
+from pytest_mlexp.spec.settings import MAX_FOLDS, Settings, check_timeout, check_whole
 from pytest_mlexp.spec.space import Space, sample_points
 from pytest_mlexp.spec.splits import check_cv
 from pytest_mlexp.spec.sweeps import plan_sweep
@@ -61,13 +43,32 @@ class Lab:
     >>> with Lab(db="results.db", seed=0) as lab:  # doctest: +SKIP
     ...     results = lab.evaluate(GaussianNB(), Dataset.from_sklearn("wine"))
 
-    `workers` is the number of processes that fit at once. The other keywords mean what the pytest
-    options of the same names do.
+    Parameters
+    ----------
+    db : str or path, default=".mlexp/results.db"
+        The SQLite file, or the URL of a PostgreSQL database. The pytest plugin passes its
+        session instead, which has all the settings below.
+    seed : int, default=0
+        The root seed, from which every split and every model's seed is derived.
+    fresh : bool, default=False
+        Refit folds that earlier runs stored, and raise if a refit differs.
+    stop_early : bool, default=False
+        Fit further repeats only while a claim is unsettled.
+    timeout : float, optional
+        A hard limit for each fold, in seconds.
+    threads : int, default=1
+        The threads that each fit may use. Changing it can change scores.
+    max_folds : int, default=5_000_000
+        Refuse a call that asks for more folds than this.
+    workers : int, default=1
+        The number of processes that fit at once.
+    dask : str, optional
+        The address of a Dask scheduler to fit on, such as ``"tcp://host:8786"``.
     """
 
     def __init__(
         self,
-        db: str | PathLike[str] = DEFAULT_DATABASE,
+        db: str | PathLike[str] | Session = DEFAULT_DATABASE,
         seed: int = 0,
         *,
         fresh: bool = False,
@@ -78,8 +79,9 @@ class Lab:
         workers: int = 1,
         dask: str | None = None,
     ) -> None:
-        from pytest_mlexp.store import Store
-
+        if isinstance(db, Session):
+            self._session = db
+            return
         check_whole("The seed", seed, 0)
         settings = Settings(
             run=unique_key(),
@@ -95,65 +97,25 @@ class Lab:
         root = Path.cwd()
         if running_test() is None:
             set_root(root)
-        journal = Journal(
-            Store(db if isinstance(db, str) else Path(db)), lambda: describe_run(settings, root)
-        )
-        board = Board(journal, {})
-        self._attach(settings, DirectLink(board), lambda: journal.store, None)
-        self._board: Board | None = board
-        self._finalizer: weakref.finalize[Any, Any] = weakref.finalize(
-            self._engine, _close, journal, self._engine.executor
-        )
+        self._session = ScriptSession(settings, db if isinstance(db, str) else Path(db), root)
 
     @classmethod
-    def _of_session(
-        cls,
-        settings: Settings,
-        link: messages.Link,
-        root: Path,
-        store: Callable[[], Any],
-        parcels: Parcels | None,
-        _: object = None,
-    ) -> Self:
-        """Make the Lab of a pytest run, whose plugin owns the board and the database."""
+    def _of_session(cls, settings, link, root, store, parcels, _=None):
         set_root(root)
-        lab = cls.__new__(cls)
-        lab._attach(settings, link, store, parcels)
-        lab._board = None
-        lab._finalizer = weakref.finalize(lab._engine, lab._engine.executor.close)
-        return lab
-
-    def _attach(
-        self,
-        settings: Settings,
-        link: messages.Link,
-        store: Callable[[], Any],
-        parcels: Parcels | None,
-    ) -> None:
-        executor: Executor = BoardExecutor(link)
-        if settings.dask:
-            from pytest_mlexp.schedule.workers.dask import DaskExecutor
-
-            executor = DaskExecutor(link, settings.dask)
-        elif settings.workers > 1:
-            executor = ForkExecutor(link, settings.workers)
-        self._engine = Engine(
-            settings, link, Planner(settings), executor, Poster(settings, link, parcels)
-        )
-        self._store = store
+        return cls(Session(settings, link, store, parcels))
 
     @property
     def seed(self) -> int:
         """The root seed."""
-        return self._engine.settings.seed
+        return self._session.resolver.settings.seed
 
     def evaluate(
         self,
-        algorithms: Any,
+        algorithms: Estimators,
         datasets: Dataset | Iterable[Dataset],
         *,
-        cv: Any = None,
-        metrics: Sequence[str] | Mapping[str, Any] | None = None,
+        cv: CrossValidation = None,
+        metrics: Metrics | None = None,
         factors: Factor | Iterable[Factor] = (),
         score_train: bool = False,
         timeout: float | None = None,
@@ -162,112 +124,180 @@ class Lab:
 
         Parameters
         ----------
-        algorithms : an estimator, or a mapping of names to estimators
-        datasets : a Dataset, or several
-        cv : a number of folds, a splitter, or a list of index pairs; by default 10 x 10 folds
-        metrics : scorer names, or a mapping of names to scorers; by default accuracy or r2
-        factors : conditions to cross the experiment with, such as ``[LabelNoise([0, 0.2])]``
-        score_train : whether to score the training part too, for ``results.train``
-        timeout : a hard limit for each fold, in seconds
+        algorithms : estimator, or mapping of names to estimators
+            Each fold fits its own copy, so these stay as they are.
+        datasets : Dataset, or iterable of them
+            The data to split.
+        cv : int, splitter, or iterable of (train, test) positions, optional
+            An int is a number of folds. The default is 10 repeats of 10 folds.
+        metrics : list of scorer names, or mapping of names to scorers, optional
+            The default is accuracy for classes, and r2 for numbers.
+        factors : Factor, or iterable of them, optional
+            What to cross the experiment with, such as ``[LabelNoise([0, 0.2])]``.
+        score_train : bool, default=False
+            Score the training part too, for ``results.train``.
+        timeout : float, optional
+            A hard limit for each fold, in seconds. The default is the Lab's.
+
+        Returns
+        -------
+        Results
+            The scores, on which claims such as ``beats`` are made.
+
+        Raises
+        ------
+        FoldError
+            If a fold raises, crashes or passes the time limit.
         """
-        request = self._request("evaluate", metrics, timeout, score_train)
+        options = self._options("evaluate", metrics, timeout, score_train)
         estimators, data = _named(algorithms), list(named_datasets(datasets).values())
         crossed = [factors] if isinstance(factors, Factor) else list(factors)
-        with self._working():
-            experiments = self._engine.planner.cross(
-                estimators, data, check_cv(cv), crossed, request.scorers
-            )
-            return Results(LiveRefitter(self._engine, request).run(experiments))
+        with self._session.fitting() as planner:
+            experiments = planner.cross(estimators, data, check_cv(cv), crossed, options.scorers)
+            return Results(LiveRefitter(self._session.resolver, options).run(experiments))
 
     def sweep(
         self,
-        algorithms: Any,
+        algorithms: Estimator | Space | Mapping[str, Estimator | Space],
         datasets: Dataset | Space | Iterable[Dataset | Space],
         *,
         samples: int,
-        cv: Any = None,
-        metrics: Sequence[str] | Mapping[str, Any] | None = None,
+        cv: CrossValidation = None,
+        metrics: Metrics | None = None,
         timeout: float | None = None,
     ) -> Results:
         """Evaluate `samples` random points of algorithm x dataset space.
 
-        Each point is one dataset, with one configuration of each algorithm. Raising `samples`
-        keeps the earlier points. A point that fails is recorded in ``results.failed``.
+        Each point is one dataset, with one configuration of each algorithm.
+
+        Parameters
+        ----------
+        algorithms : estimator or Space, or mapping of names to them
+            A Space gives the settings to draw at each point.
+        datasets : Dataset or Space, or iterable of them
+            A Space of a generating function gives a new dataset at each point.
+        samples : int
+            The number of points. Raising it keeps the earlier points.
+        cv, metrics, timeout
+            As for `evaluate`.
+
+        Returns
+        -------
+        Results
+            The scores. A point that fails raises nothing, and is listed in ``results.failed``.
         """
-        request, cv = self._request("sweep", metrics, timeout), check_cv(cv)
+        options, cv = self._options("sweep", metrics, timeout), check_cv(cv)
         spaces = _named(algorithms)
         points = sample_points(spaces, listed_datasets(datasets), samples, self.seed)
-        source, series = LiveRefitter(self._engine, request), []
-        with self._working():
-            planned = plan_sweep(
-                self._engine.planner, points, samples * len(spaces), cv, request.scorers
-            )
+        source, series = LiveRefitter(self._session.resolver, options), []
+        with self._session.fitting() as planner:
+            planned = plan_sweep(planner, points, samples * len(spaces), cv, options.scorers)
             for experiments in planned:
                 series += source.run(experiments)
         return Results(series)
 
     def trials(
         self,
-        function: Callable[..., Mapping[str, Any]],
+        function: Callable[..., Mapping[str, object]],
         *,
         repeats: int,
         lower_is_better: str | Iterable[str] = (),
-        **grid: Any,
+        **grid: object,
     ) -> Results:
         """Call ``function(rng, **point)`` `repeats` times at each point of a grid.
 
-        It returns a dict of numbers or booleans, which become the metrics; higher is better
-        except for those in `lower_is_better`. A repeat's `rng` starts the same at every point.
-        A list, range or array in `grid` is an axis, and so is a mapping of names to values; any
-        other value, a tuple included, is fixed.
+        Parameters
+        ----------
+        function : callable
+            Returns a dict of numbers or booleans, which become the metrics. `rng` is a NumPy
+            Generator, and a repeat's starts the same at every point.
+        repeats : int
+            The number of calls at each point.
+        lower_is_better : str, or iterable of them, optional
+            The metrics for which a lower value is the better one.
+        **grid
+            The function's arguments. A list, range or array is an axis of the grid, and so is a
+            mapping of names to values. Any other value, a tuple included, is fixed.
+
+        Returns
+        -------
+        Results
+            What the calls returned, with each axis as a factor.
         """
         check_whole("repeats", repeats, 1)
         if not callable(function):
             raise UsageError(f"trials needs a function(rng, **point), not {function!r}.")
         lower = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
-        request = CallOptions(
-            call="trials", timeout=self._engine.settings.timeout, lower_is_better=frozenset(lower)
+        options = CallOptions(
+            call="trials",
+            timeout=self._session.resolver.settings.timeout,
+            lower_is_better=frozenset(lower),
         )
         name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-        with self._working():
-            experiments = self._engine.planner.trials(name, function, int(repeats), grid)
-            return Results(LiveRefitter(self._engine, request).run(experiments))
+        with self._session.fitting() as planner:
+            experiments = planner.trials(name, function, int(repeats), grid)
+            return Results(LiveRefitter(self._session.resolver, options).run(experiments))
 
-    def query(self, sql: str, parameters: Any = None) -> pd.DataFrame:
-        """Run read-only SQL on the results database. `parameters` fill its ``:name`` marks."""
+    def query(
+        self, sql: str, parameters: Mapping[str, object] | Sequence[object] | None = None
+    ) -> pd.DataFrame:
+        """Run read-only SQL on the results database.
+
+        Parameters
+        ----------
+        sql : str
+            One SELECT statement.
+        parameters : mapping or sequence, optional
+            A mapping fills the statement's ``:name`` marks, and a sequence its ``?`` marks.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows that it selects.
+        """
         import pandas as pd
 
-        with self._engine.lock:
-            columns, rows = self._engine.link.ask(messages.Call("query", (sql, parameters)))
-        if self._board:
-            _warn(self._board.journal)
+        with self._session.reading() as link:
+            columns, rows = link.ask(Call("query", (sql, parameters)))
         return pd.DataFrame(rows, columns=columns)
 
     def results(self, run: int | None = None, *, test: str | None = None) -> Results:
-        """Return what a recorded run used, by default the newest, without fitting anything.
+        """Return what a recorded run used, without fitting anything.
 
-        `test` keeps the tests whose ids contain it.
+        Parameters
+        ----------
+        run : int, optional
+            The run's number. The default is the newest.
+        test : str, optional
+            Keep only the tests whose ids contain this.
+
+        Returns
+        -------
+        Results
+            The stored scores.
         """
         from pytest_mlexp.results.stored import load_results
 
-        with self._engine.lock:
-            self._engine.link.ask(messages.Call("flush", ()))
-            return load_results(self._store(), run, test=test)
+        with self._session.reading() as link:
+            link.ask(Call("flush", ()))
+            return load_results(self._session.store(), run, test=test)
 
     def close(self) -> None:
         """Finish the run. It also ends when the Lab and its results are dropped, or at exit."""
-        self._finalizer()
+        self._session.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        if kind and self._board:
-            self._board.journal.finish("error" if issubclass(kind, Exception) else "interrupted")
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._session.close(error)
 
-    def _request(
-        self, call: Any, metrics: Any, timeout: float | None, score_train: bool = False
+    def _options(
+        self,
+        call: Literal["evaluate", "sweep"],
+        metrics: Metrics | None,
+        timeout: float | None,
+        score_train: bool = False,
     ) -> CallOptions:
         check_timeout(timeout)
         test = running_test()
@@ -275,43 +305,12 @@ class Lab:
             call=call,
             scorers=() if metrics is None else tuple(resolve_metrics(metrics)),
             parts=("test", "train") if score_train else ("test",),
-            timeout=timeout or self._engine.settings.timeout,
+            timeout=timeout or self._session.resolver.settings.timeout,
             has_siblings=call == "evaluate" and test is not None and test.has_siblings,
         )
 
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        if not self._finalizer.alive:
-            raise UsageError("This Lab is closed. Make a new one.")
-        board = self._board
-        progress = Progress(board, sys.stderr) if board and sys.stderr.isatty() else None
-        try:
-            with self._engine.lock, globals_restored(covering=True):
-                yield
-        finally:
-            if progress:
-                progress.stop()
-            if board:
-                board.journal.store.flush()
-                _warn(board.journal)
 
-
-def _close(journal: Journal, executor: Executor) -> None:
-    try:
-        executor.close()
-        journal.finish("finished")
-        _warn(journal)
-    finally:
-        journal.store.close()
-
-
-def _warn(journal: Journal) -> None:
-    """Say what a pytest run would have said in its summary."""
-    for note in journal.take_notes():
-        warnings.warn(note, stacklevel=3)
-
-
-def _named(algorithms: Any) -> dict[str, Any]:
+def _named(algorithms: object) -> dict[str, Any]:
     test = running_test()
     name = test.algorithm_names.get(id(algorithms)) if test else None
     if isinstance(algorithms, Space):

@@ -18,9 +18,9 @@ from pytest_mlexp.fingerprint import input_ingredients
 from pytest_mlexp.fit import predictions, trials
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import Basis, Claim, Fold, MetricRecord, Part, Use
-from pytest_mlexp.reuse.needs import Need
+from pytest_mlexp.reuse.request import FoldRequest
 from pytest_mlexp.reuse.rescoring import decoded
-from pytest_mlexp.reuse.resolve import Engine
+from pytest_mlexp.reuse.resolve import Resolver
 from pytest_mlexp.schedule import messages
 from pytest_mlexp.scores.rows import PredictionScorer, fold_predictions, join
 from pytest_mlexp.scores.series import (
@@ -48,9 +48,9 @@ class CallOptions:
 
 
 class LiveRefitter:
-    def __init__(self, engine: Engine, request: CallOptions) -> None:
-        self.stop_early = engine.settings.stop_early and request.call == "evaluate"
-        self._engine = engine
+    def __init__(self, resolver: Resolver, request: CallOptions) -> None:
+        self.stop_early = resolver.settings.stop_early and request.call == "evaluate"
+        self._resolver = resolver
         self._request = request
         self._evaluation = unique_key()
         self._scorers = {scorer.record.name: scorer for scorer in request.scorers}
@@ -71,9 +71,9 @@ class LiveRefitter:
         if not self._scorers and request.call != "trials":
             self._choose_default(experiments)
         need = self._need(self._asked(), FIRST_REPEATS if self.stop_early else None)
-        gathered = self._engine.gather(experiments, need, tolerant=request.call == "sweep")
+        resolved = self._resolver.resolve(experiments, need, tolerant=request.call == "sweep")
         series, uses = {}, []
-        for experiment, folds in gathered:
+        for experiment, folds in resolved:
             failed = isinstance(folds, str)
             series[experiment] = self._series(experiment, str(folds) if failed else None)
             if request.call == "trials":
@@ -82,11 +82,11 @@ class LiveRefitter:
             uses += self._note(
                 series[experiment], self._asked(), [] if isinstance(folds, str) else folds
             )
-        self._engine.link.send(messages.Store(uses))
+        self._resolver.link.send(messages.Save(uses))
         return [series[experiment] for experiment in experiments]
 
     def record(self, claim: Claim) -> None:
-        self._engine.link.send(messages.Store([claim]))
+        self._resolver.link.send(messages.Save([claim]))
 
     def metric(self, name: str) -> MetricRecord:
         return self._scorer(name).record
@@ -130,12 +130,12 @@ class LiveRefitter:
             check_metric(scorer, data.problem())
         need = replace(self._need(scorers, repeats), timed=timed)
         uses = []
-        for experiment, folds in self._engine.gather(
+        for experiment, folds in self._resolver.resolve(
             list(lacking), need, earlier=self._read_by(lacking.values())
         ):
             assert not isinstance(folds, str)
             uses += self._note(lacking[experiment], scorers, folds)
-        self._engine.link.send(messages.Store(uses))
+        self._resolver.link.send(messages.Save(uses))
 
     def predictions(
         self,
@@ -153,11 +153,11 @@ class LiveRefitter:
             self._need(self._asked(), repeats),
             predictions=tuple((part, methods) for methods in wanted.values()),
         )
-        [(_, folds)] = self._engine.gather([experiment], need, earlier=self._read_by([series]))
+        [(_, folds)] = self._resolver.resolve([experiment], need, earlier=self._read_by([series]))
         assert not isinstance(folds, str)
         if kinds is None:
             wanted = {kind: (kind,) for kind in predictions.RESPONSE_METHODS}
-        for position, (fold, arrays) in enumerate(decoded(self._engine.link, folds)):
+        for position, (fold, arrays) in enumerate(decoded(self._resolver.link, folds)):
             kept = {
                 name: predictions.best_response(fold.kept, part, each)
                 for name, each in wanted.items()
@@ -194,11 +194,11 @@ class LiveRefitter:
     def _kept(
         self, experiment: Experiment, positions: list[int], inputs: set[str], kind: str, part: Part
     ) -> Iterator[FoldPredictions]:
-        """Yield the stored predictions of folds that have been gathered."""
+        """Yield the stored predictions of folds that have been resolved."""
         _data(experiment)
         keys = [experiment.design.splits[position].key for position in positions]
-        with self._engine.lock:
-            stored = self._engine.link.ask(messages.Call("predictions", (experiment.key, keys)))
+        with self._resolver.lock:
+            stored = self._resolver.link.ask(messages.Call("predictions", (experiment.key, keys)))
         blobs = {key: blob for (key, read), blob in stored.items() if read in inputs}
         kinds = [predictions.response_name(part, method) for method in _methods(kind, experiment)]
         for position, key in zip(positions, keys, strict=True):
@@ -211,13 +211,13 @@ class LiveRefitter:
     def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> NDArray[np.float64]:
         scorer = self._scorer(metric)
         halved = {each: on_halves(self._experiments[each]) for each in series}
-        need = Need(scorers=(scorer,), timeout=self._request.timeout)
+        need = FoldRequest(scorers=(scorer,), timeout=self._request.timeout)
         # They are in no run's scores: they measure the spread, and estimate nothing.
-        gathered = dict(
-            self._engine.gather([*halved.values()], need, earlier=self._read_by(series))
+        resolved = dict(
+            self._resolver.resolve([*halved.values()], need, earlier=self._read_by(series))
         )
         return np.array(
-            [self._half_means(each, gathered[each], scorer, pooled) for each in halved.values()]
+            [self._half_means(each, resolved[each], scorer, pooled) for each in halved.values()]
         )
 
     def _half_means(
@@ -255,10 +255,10 @@ class LiveRefitter:
         return {name: value for text in texts for name, value in input_ingredients(text).items()}
 
     def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
-        experiments = self._engine.planner.reseeded(
+        experiments = self._resolver.planner.reseeded(
             [self._experiments[each] for each in series], seed
         )
-        return LiveRefitter(self._engine, self._request).run(experiments)
+        return LiveRefitter(self._resolver, self._request).run(experiments)
 
     def _choose_default(self, experiments: Sequence[Experiment]) -> None:
         tasks = {each.data.task for each in experiments if each.data}
@@ -280,9 +280,9 @@ class LiveRefitter:
             if part == "test" or not scorer.is_time
         ]
 
-    def _need(self, scorers: Sequence[Scorer], repeats: int | None) -> Need:
+    def _need(self, scorers: Sequence[Scorer], repeats: int | None) -> FoldRequest:
         request = self._request
-        return Need(
+        return FoldRequest(
             scorers=tuple(scorers),
             keep_all=() if request.scorers else request.parts,
             repeats=repeats,
@@ -352,7 +352,7 @@ class LiveRefitter:
             place = series, record.name, record.part
             if scorer.is_time:
                 values = np.array([getattr(fold, record.identity) for fold in folds], dtype=float)
-                own = all(fold.run == self._engine.settings.run for fold in folds)
+                own = all(fold.run == self._resolver.settings.run for fold in folds)
                 (self._timed.add if own else self._timed.discard)((series, record.name))
             else:
                 values = np.array([fold.scores[record.key] for fold in folds], dtype=float)

@@ -10,7 +10,7 @@ from pytest_mlexp.fit import predictions
 from pytest_mlexp.fit.scoring import Predicted
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import Fold, Record, Rescore
-from pytest_mlexp.reuse.needs import must_score
+from pytest_mlexp.reuse.request import must_score
 from pytest_mlexp.schedule.messages import Call, Link
 from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer

@@ -1,12 +1,8 @@
-"""Getting the folds that a reading needs: reuse what is sound, and have the rest fitted."""
+"""Resolving a request into folds: reuse the stored ones that serve, and have the rest fitted."""
 
 from __future__ import annotations
 
-import json
-import math
-import shlex
 import threading
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -15,99 +11,83 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from pytest_mlexp.errors import FoldError
-from pytest_mlexp.fingerprint import (
-    changed_names,
-    current_inputs,
-    describe_changes,
-    inputs_hold,
-    unseen_causes,
-)
+from pytest_mlexp.fingerprint import current_inputs, inputs_hold
 from pytest_mlexp.fit import notices, predictions
 from pytest_mlexp.fit.failures import encoding_hint
 from pytest_mlexp.fit.job import FitFailed
-from pytest_mlexp.hashing import derive_seed, unique_key
+from pytest_mlexp.fit.work import FittedFold, FoldGroup, FoldResult
 from pytest_mlexp.records import Failure, Fold, Record, Split
-from pytest_mlexp.reuse.needs import Need, is_plain, make_jobs
+from pytest_mlexp.reuse.jobs import make_jobs
+from pytest_mlexp.reuse.reasons import reason_for_refit, what_changed
+from pytest_mlexp.reuse.request import FoldRequest
 from pytest_mlexp.reuse.rescoring import rescore, with_predictions
+from pytest_mlexp.reuse.serving import KnownFolds
+from pytest_mlexp.reuse.spot_check import Trust
 from pytest_mlexp.schedule import messages
-from pytest_mlexp.schedule.messages import Fitted, Link, Outcome, Task
-from pytest_mlexp.schedule.submit import Poster, Wanted
+from pytest_mlexp.schedule.messages import Link, Placement
+from pytest_mlexp.schedule.submit import Submission
+from pytest_mlexp.schedule.transport import Parcels
 from pytest_mlexp.schedule.workers.executors import Executor
 from pytest_mlexp.secrecy import mask
 from pytest_mlexp.spec.experiments import Experiment, changed_since
 from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.settings import Settings
-from pytest_mlexp.words import last_line
+from pytest_mlexp.words import command_line, last_line
 
-# Folds are gathered this many at a time, and then only their scores stay in memory.
+# Folds are resolved this many at a time, and then only their scores stay in memory.
 CHUNK_FOLDS = 20_000
+# After this many rounds in which others' folds did not serve, a test fits its own.
 _SHARED_ROUNDS = 3
-_FEW_FOLDS = 20
-_QUICK_SECONDS = 0.05
 
-# The splits to fit, by position, each with whether it is a spot check.
-Gap = Mapping[int, bool]
 # By experiment, what its folds read: see Fold.inputs.
 ReadBy = Mapping[str, Set[str]]
-
-
-@dataclass
-class Pace:
-    quick: bool = False  # whether this process's last fitting was over in a moment
-
-
-@dataclass
-class Trust:
-    """The folds of one experiment that one call has fitted itself, or has spot-checked."""
-
-    call: str = field(default_factory=unique_key)
-    sources: dict[str, tuple[str, str]] = field(default_factory=dict)  # split: run and inputs
-    wary: bool = False  # another call's fold differed, so no other will do
-
-    def add(self, fold: Fold) -> None:
-        self.sources[fold.split.key] = fold.run, fold.inputs
-
-    def __contains__(self, fold: Fold) -> bool:
-        return self.sources.get(fold.split.key) == (fold.run, fold.inputs)
+# The positions of the splits to fit.
+_ToFit = Mapping[KnownFolds, Sequence[int]]
 
 
 @dataclass(frozen=True, eq=False)
-class Engine:
-    """What one process needs to run experiments."""
+class Resolver:
+    """One process's way to folds. It lives as long as its Lab or any of the Lab's results."""
 
     settings: Settings
     link: Link
     planner: Planner
-    executor: Executor
-    poster: Poster
-    pace: Pace = field(default_factory=Pace)
+    pool: Executor
+    transport: Parcels | None
     # Each call plans its own experiments, and its results come back with them for more.
     trusts: WeakKeyDictionary[Experiment, Trust] = field(default_factory=WeakKeyDictionary)
-    lock: threading.RLock = field(default_factory=threading.RLock)  # a link serves one reading
+    lock: threading.RLock = field(default_factory=threading.RLock)  # a link serves one request
+    _recorded: set[str] = field(default_factory=set)
 
-    def gather(
+    def resolve(
         self,
         experiments: Sequence[Experiment],
-        need: Need,
+        request: FoldRequest,
         *,
         earlier: ReadBy | None = None,
         tolerant: bool = False,
     ) -> Iterator[tuple[Experiment, list[Fold] | str]]:
         """Yield each experiment with its folds, without their predictions, in the splits' order.
 
-        `earlier` is given for experiments that were gathered before, so that user code has run
+        `earlier` is given for experiments that were resolved before, so that user code has run
         since. A failure raises FoldError or, if `tolerant`, is yielded as text.
         """
         yield from ((each, each.error) for each in experiments if each.error)
         for chunk in _chunks([each for each in experiments if not each.error]):
-            gathering = Gathering(self, chunk, need, earlier, tolerant)
             with self.lock:
                 try:
-                    gathering.run()
+                    found = _Resolution(self, chunk, request, earlier, tolerant).run()
                 finally:
                     self.link.send(messages.Withdraw())
             for experiment in chunk:
-                yield experiment, gathering.result(experiment)
+                known = found[experiment.key]
+                yield experiment, known.failure or known.folds()
+
+    def is_new(self, key: str) -> bool:
+        """Say whether an algorithm or a dataset is met for the first time, and needs a record."""
+        new = key not in self._recorded
+        self._recorded.add(key)
+        return new
 
 
 def _chunks(experiments: Sequence[Experiment]) -> Iterator[list[Experiment]]:
@@ -130,270 +110,212 @@ def _chunks(experiments: Sequence[Experiment]) -> Iterator[list[Experiment]]:
         yield chunk
 
 
-class Gathering:
+class _Resolution:
+    """One request for some experiments, in rounds: first what is missing, then the spot checks.
+
+    A round can make more work. A spot check may differ, and another test's fold may not serve.
+    """
+
     def __init__(
         self,
-        engine: Engine,
+        resolver: Resolver,
         experiments: list[Experiment],
-        need: Need,
+        request: FoldRequest,
         earlier: ReadBy | None,
         tolerant: bool,
     ) -> None:
-        self._engine, self._link, self._settings = engine, engine.link, engine.settings
-        self._experiments = {experiment.key: experiment for experiment in reversed(experiments)}
-        self._need, self._tolerant = need, tolerant
-        self._later, self._earlier = earlier is not None, earlier or {}
-        self._folds: dict[str, dict[str, Fold]] = {key: {} for key in self._experiments}
-        self._reasons: dict[str, str] = {}
-        self._failures: dict[str, str] = {}
-        self._trusts: dict[str, Trust] = {}
-        for each in experiments:
-            trust = self._trusts.setdefault(each.key, engine.trusts.get(each) or Trust())
-            engine.trusts[each] = trust
-        self._exclusive: set[str] = set()
-        self._inputs_hold = cache(inputs_hold)
-        self._current_inputs = cache(current_inputs)
+        self._resolver, self._link, self._settings = resolver, resolver.link, resolver.settings
+        self._request, self._tolerant = request, tolerant
+        self._may_have_changed = earlier is not None  # user code has run since the keys were made
+        self._known: dict[str, KnownFolds] = {}
+        hold = cache(inputs_hold)
+        for each in experiments:  # an algorithm may be listed twice, under two names
+            if each.key not in self._known:
+                trust, read = resolver.trusts.get(each) or Trust(), (earlier or {}).get(each.key)
+                self._known[each.key] = KnownFolds(
+                    each, request, self._settings, trust, read or set(), hold
+                )
+            resolver.trusts[each] = self._known[each.key].trust
 
-    def run(self) -> None:
+    def run(self) -> Mapping[str, KnownFolds]:
         self._debug()
-        known = self._link.ask(messages.Watch([each.record for each in self._experiments.values()]))
-        for key in known.differing:
-            self._differs(key)
-        outdated = defaultdict(set)
-        for fold in known.folds:
-            if self._belongs(fold):
-                self._keep(fold._replace(scores=dict(fold.scores)))  # the store may share its own
-            elif not unseen_causes(fold.inputs):
-                outdated[fold.experiment].add(fold.inputs)
-        for key, texts in outdated.items():
-            pairs = [
-                (json.loads(text or "{}"), self._current_inputs(text)) for text in sorted(texts)
-            ]
-            self._explain(key, *min(pairs, key=lambda pair: len(changed_names(*pair))))
-        for key, earlier in known.predecessors.items():
-            now = self._experiments[key].record
-            old, new = ({**each.ingredients, "seed": str(each.seed)} for each in (earlier, now))
-            self._explain(key, old, new)
-        attempts: Counter[str] = Counter()
-        while wanted := self._each(self._gaps) or self._each(self._check):
-            attempts.update(key for key, gap in wanted.items() if not all(gap.values()))
-            self._exclusive.update(key for key in wanted if attempts[key] > _SHARED_ROUNDS)
-            self._fit(wanted)
-        self._finish()
+        self._look_up()
+        rounds: Counter[KnownFolds] = Counter()
+        while True:
+            if missing := self._each(KnownFolds.missing):
+                rounds.update(missing.keys())
+                for known in missing:
+                    known.only_here |= rounds[known] > _SHARED_ROUNDS
+                self._fit(missing, check=False)
+            elif checks := self._each(self._spot_check):
+                self._fit(checks, check=True)
+            else:
+                self._finish()
+                return self._known
 
-    def result(self, experiment: Experiment) -> list[Fold] | str:
-        folds = self._folds[experiment.key]
-        return self._failures.get(experiment.key) or [
-            folds[split.key] for split in self._need.splits(experiment)
-        ]
+    def _look_up(self) -> None:
+        records = [known.experiment.record for known in self._known.values()]
+        stored: messages.Known = self._link.ask(messages.Watch(records))
+        for key in stored.differing:
+            self._discard_earlier_runs(self._known[key])
+        for fold in stored.folds:
+            self._known[fold.experiment].consider(fold)
+        now = cache(current_inputs)
+        for key, known in self._known.items():
+            known.changes = what_changed(known, stored.predecessors.get(key), now)
 
-    def _belongs(self, fold: Fold) -> bool:
-        """Say whether a fold read what this experiment reads, or did when it was evaluated."""
-        if fold.inputs in self._earlier.get(fold.experiment, ()):
-            return True
-        return self._holds(fold.experiment, fold.inputs) and self._is_as_before(fold.experiment)
+    def _each(self, find: Callable[[KnownFolds], Sequence[int]]) -> _ToFit:
+        alive = (known for known in self._known.values() if not known.failure)
+        return {known: positions for known in alive if (positions := find(known))}
 
-    def _holds(self, key: str, inputs: str) -> bool:
-        call = self._trusts[key].call if unseen_causes(inputs) else ""
-        # Whoever fits on a cluster means the programs and servers that the cluster has.
-        return self._inputs_hold(inputs, call, anywhere=bool(self._settings.dask))
+    def _spot_check(self, known: KnownFolds) -> list[int]:
+        if self._request.needs_check(known.experiment) and known.is_as_before():
+            return known.trust.choose_check(known.folds(), self._settings.run)
+        return []
 
-    def _is_as_before(self, key: str) -> bool:
-        return all(self._holds(key, inputs) for inputs in self._earlier.get(key, ()))
-
-    def _keep(self, fold: Fold) -> None:
-        folds, trust = self._folds[fold.experiment], self._trusts[fold.experiment]
-        old = folds.get(fold.split.key)
-        if old is None or (self._serves(fold), fold in trust) >= (self._serves(old), old in trust):
-            folds[fold.split.key] = fold
-
-    def _serves(self, fold: Fold) -> bool:
-        run, trust = self._settings.run, self._trusts[fold.experiment]
-        if trust.wary and fold not in trust:
-            return False
-        return (fold.run == run or not self._settings.fresh) and self._need.met_by(fold, run)
-
-    def _explain(self, key: str, old: dict[str, str], new: dict[str, str]) -> None:
-        if changes := describe_changes(old, new):
-            self._reasons[key] = f"{', '.join(changes)} changed"
-
-    def _each(self, find: Callable[[str], Gap]) -> dict[str, Gap]:
-        return {
-            key: gap
-            for key in self._experiments
-            if key not in self._failures and (gap := find(key))
+    def _fit(self, wanted: _ToFit, *, check: bool) -> None:
+        resolver, request = self._resolver, self._request
+        if self._may_have_changed:
+            self._require_unchanged(list(wanted))
+        previous = {known: self._previous(known, wanted[known]) for known in wanted}
+        self._record(previous)
+        experiments = sorted((known.experiment for known in wanted), key=lambda e: -e.design.rows)
+        new_data = [e.data for e in experiments if e.data and resolver.is_new(e.data.key)]
+        has_workers = self._settings.has_crew
+        submission = Submission(self._link, resolver.transport, has_workers, new_data)
+        kept = {
+            known.experiment.key: {kind for fold in folds.values() for kind in fold.kept}
+            for known, folds in previous.items()
         }
-
-    def _gaps(self, key: str) -> Gap:
-        folds = self._folds[key]
-        return {
-            position: False
-            for position, split in enumerate(self._need.splits(self._experiments[key]))
-            if split.key not in folds or not self._serves(folds[split.key])
-        }
-
-    def _needs_check(self, key: str) -> bool:
-        """Say whether something that no key sees could decide an experiment's folds."""
-        own_scorers = any(each.needs_model and each.modules for each in self._need.scorers)
-        return own_scorers or not is_plain(self._experiments[key])
-
-    def _check(self, key: str) -> Gap:
-        """Choose one of the folds that this call did not fit, to refit as a spot check."""
-        if not self._needs_check(key) or not self._is_as_before(key):
-            return {}
-        folds, trust = self._folds[key], self._trusts[key]
-        splits = self._need.splits(self._experiments[key])
-        reused = [at for at, split in enumerate(splits) if folds[split.key] not in trust]
-        # Another fold in each run, so that a change which spares one is still found.
-        return {reused[derive_seed(0, self._settings.run) % len(reused)]: True} if reused else {}
-
-    def _fit(self, gaps: Mapping[str, Gap]) -> None:
-        experiments = [self._experiments[key] for key in gaps]
-        if self._later:
-            self._engine.planner.check_unchanged(experiments)
-            same_scorers = self._need.is_unchanged()
-            for experiment in experiments:
-                if not (same_scorers and self._is_as_before(experiment.key)):
-                    raise changed_since(experiment)
-            self._later = False
-        wanted = {}
-        for key, gap in gaps.items():
-            previous = self._previous(key, gap)
-            reason = self._reason(key, previous)
-            trust = self._trusts[key]
-            exclusive = key in self._exclusive or trust.wary
-            wanted[key] = Wanted(
-                self._experiments[key], trust.call, gap, previous, exclusive, reason
+        for job in make_jobs(experiments, request, self._settings, kept):
+            members = [self._known[key] for key in job.experiments]
+            job.calls = tuple(known.trust.call for known in members)
+            for index, known in enumerate(members):
+                job.previous.update(((index, at), fold) for at, fold in previous[known].items())
+            job.checks = set(job.previous) if check else set()
+            placement = self._placement(members, check)
+            submission.submit(
+                job, members[0].experiment, map(wanted.__getitem__, members), placement
             )
-        engine, started = self._engine, time.perf_counter()
-        # In a run of quick tests, packing their jobs for helpers would take longer than the fits.
-        hasty = engine.pace.quick and sum(map(len, gaps.values())) <= _FEW_FOLDS
-        jobs, portable = engine.poster.post(wanted, self._need, share=not hasty)
-        engine.executor.run(
-            jobs, portable, self._hear, started + _QUICK_SECONDS if hasty else math.inf
-        )
-        engine.pace.quick = time.perf_counter() - started < _QUICK_SECONDS
-        if hasty and not engine.pace.quick:  # the next round shares what is left
-            for key in gaps:
-                self._link.send(messages.Drop(key))
+        resolver.pool.run(submission.jobs, submission.take, self._hear)
 
-    def _previous(self, key: str, gap: Gap) -> dict[int, Fold]:
+    def _placement(self, members: list[KnownFolds], check: bool) -> Placement:
+        # Without a fingerprint, nothing shows that code is the same in another process.
+        if any(scorer.fingerprint_key is None for scorer in self._request.scorers):
+            return Placement.HERE
+        if any(each.experiment.obstacle or each.only_here or each.trust.wary for each in members):
+            return Placement.HERE
+        # A check is for what no fingerprint sees, and that may exist in this process alone.
+        return Placement.OWN_WORKERS if check else Placement.ANYWHERE
+
+    def _require_unchanged(self, wanted: list[KnownFolds]) -> None:
+        """Refuse to fit, under the keys of an earlier call, what has been changed since."""
+        self._resolver.planner.check_unchanged([known.experiment for known in wanted])
+        same_scorers = self._request.is_unchanged()
+        for known in wanted:
+            if not (same_scorers and known.is_as_before()):
+                raise changed_since(known.experiment)
+        self._may_have_changed = False
+
+    def _previous(self, known: KnownFolds, positions: Sequence[int]) -> dict[int, Fold]:
         """Return the stored folds that are about to be fitted again, to compare with."""
-        splits, folds = self._experiments[key].design.splits, self._folds[key]
-        old = {at: folds[splits[at].key] for at in gap if splits[at].key in folds}
+        splits = known.splits
+        old = {at: fold for at in positions if (fold := known.by_split.get(splits[at].key))}
         return dict(zip(old, with_predictions(self._link, list(old.values())), strict=True))
 
-    def _reason(self, key: str, previous: dict[int, Fold]) -> str | None:
-        experiment = self._experiments[key]
-        if experiment.obstacle:
-            return f"{experiment.record.algorithm} cannot be fingerprinted ({experiment.obstacle})"
-        if self._trusts[key].wary:
-            return "another call's results did not reproduce"
-        if key in self._reasons or all(map(self._serves, previous.values())):
-            return self._reasons.get(key)
-        if self._settings.fresh:
-            return "a fresh fit was asked for"
-        if any(scorer.is_time for scorer in self._need.scorers):
-            return "times had to be measured"
-        return "a metric needed more than was kept"
+    def _record(self, previous: Mapping[KnownFolds, Mapping[int, Fold]]) -> None:
+        records: list[Record] = [scorer.record for scorer in self._request.scorers]
+        reasons = []
+        for known, folds in previous.items():
+            experiment = known.experiment
+            if self._resolver.is_new(experiment.record.algorithm_key):
+                records.append(experiment.algorithm_record())
+            records.append(experiment.record)
+            if reason := reason_for_refit(known, folds.values()):
+                reasons.append((experiment.key, reason))
+        self._link.hold(messages.Save(records, reasons=reasons))
 
-    def _hear(self, outcomes: list[Outcome], error: BaseException | None) -> None:
+    def _hear(self, outcomes: list[FoldResult], error: BaseException | None) -> None:
         for outcome in outcomes:
-            if isinstance(outcome, Failure):
-                self._fail(outcome, error)
-            else:
-                self._accept(outcome)
+            if not isinstance(outcome, Failure):
+                self._accept(self._known[outcome.fold.experiment], outcome)
+                continue
+            known = self._known[outcome.experiment]
+            if not self._tolerant:
+                raise _fold_error(known.experiment, outcome.split, error or outcome.message)
+            known.failure = known.failure or last_line(outcome.message)
+            self._link.send(messages.Drop(outcome.experiment))
 
-    def _accept(self, outcome: Fitted) -> None:
-        fold, key = outcome.fold, outcome.fold.experiment
-        trust = self._trusts[key]
-        # Predictions come only with what this process fitted, and that is so by definition.
+    def _accept(self, known: KnownFolds, outcome: FittedFold) -> None:
+        fold, trust = outcome.fold, known.trust
+        # Predictions come only with what this process fitted, and that read the right inputs.
         is_local, is_ours = fold.predictions is not None, outcome.call == trust.call
-        if not is_local and not self._holds(key, fold.inputs):
-            self._exclusive.add(key)
+        if not is_local and not known.holds(fold.inputs):
+            known.only_here = True
             if is_ours:  # whatever else the helpers fit would be of no use either
-                self._link.send(messages.Drop(key))
+                self._link.send(messages.Drop(fold.experiment))
             return
         if outcome.differs:
-            self._differs(key)
-        old = self._folds[key].get(fold.split.key)
+            self._discard_earlier_runs(known)
+        old = known.by_split.get(fold.split.key)
         agrees = not (outcome.differs or outcome.disputed)
         if outcome.check and agrees:
             if is_ours and old:
-                self._vouch(old)
+                trust.vouch(old, known.by_split.values(), self._settings.run)
             return
         trust.wary |= outcome.disputed
-        if is_ours and (trust.wary or self._needs_check(key)):
+        if is_ours and (trust.wary or self._request.needs_check(known.experiment)):
             # An xdist worker that helps lacks whatever the test has set in an unfamiliar library.
-            familiar = self._experiments[key].algorithm.fingerprint.is_familiar
+            familiar = known.experiment.algorithm.fingerprint.is_familiar
             if is_local or familiar or self._settings.has_crew:
                 trust.add(fold)
         scores = {**(old.scores if old and agrees else {}), **fold.scores}
-        self._keep(fold._replace(predictions=None, scores=scores))
+        known.keep(fold._replace(predictions=None, scores=scores))
 
-    def _vouch(self, checked: Fold) -> None:
-        """Trust the folds that a spot check speaks for: those of this run, or of earlier ones."""
-        run = self._settings.run
-        for fold in self._folds[checked.experiment].values():
-            if (fold.run == run) == (checked.run == run):
-                self._trusts[checked.experiment].add(fold)
-
-    def _differs(self, key: str) -> None:
+    def _discard_earlier_runs(self, known: KnownFolds) -> None:
+        """Act on a refit that differs from the fold that an earlier run stored."""
         if self._settings.fresh:
-            label = self._experiments[key].record.label
             raise FoldError(
-                f"{label} does not reproduce: a fresh fit differs from the "
+                f"{known.experiment.record.label} does not reproduce: a fresh fit differs from the "
                 f"stored one by more than {predictions.RTOL:g} of its values. It has randomness "
                 "that no seed reaches, or reads something that its fingerprint does not cover."
             )
         run = self._settings.run
-        self._folds[key] = {at: fold for at, fold in self._folds[key].items() if fold.run == run}
-        self._reasons.pop(key, None)
-
-    def _fail(self, failure: Failure, error: BaseException | None) -> None:
-        if self._tolerant:
-            self._failures.setdefault(failure.experiment, last_line(failure.message))
-            self._link.send(messages.Drop(failure.experiment))
-        else:
-            raise _fold_error(
-                self._experiments[failure.experiment], failure.split, error or failure.message
-            )
+        known.by_split = {key: fold for key, fold in known.by_split.items() if fold.run == run}
+        known.changes = ""
 
     def _finish(self) -> None:
+        """Compute the scores that folds lack, report the reuse, and repeat the fits' warnings."""
         records: list[Record] = []
-        reused = []
-        texts = []
-        for key, experiment in self._experiments.items():
-            folds = self.result(experiment)
-            if isinstance(folds, str):
-                continue
-            records += rescore(self._link, experiment, folds, self._need.scorers, self._later)
-            texts += [fold.warnings for fold in folds]
-            by_inputs = defaultdict(list)
+        reused = defaultdict(list)
+        warned = []
+        scorers, later = self._request.scorers, self._may_have_changed
+        for known in self._known.values():
+            folds = [] if known.failure else known.folds()
+            records += rescore(self._link, known.experiment, folds, scorers, later)
             for fold in folds:
+                warned.append(fold.warnings)
                 if fold.run != self._settings.run:
-                    by_inputs[fold.inputs].append(fold.split.key)
-            reused += [(key, inputs, splits) for inputs, splits in by_inputs.items()]
+                    reused[fold.experiment, fold.inputs].append(fold.split.key)
         if records or reused:
-            self._link.hold(messages.Store(records, reused))
-        notices.raise_again(texts)
+            self._link.hold(messages.Save(records, [(*key, each) for key, each in reused.items()]))
+        notices.raise_again(warned)
 
     def _debug(self) -> None:
         """Fit the fold that was named for debugging, stopping just before its fit."""
-        if not self._settings.debug_fold or self._later:
+        if not self._settings.debug_fold or self._may_have_changed:
             return
-        for experiment in self._experiments.values():
+        for experiment in (known.experiment for known in self._known.values()):
             for position, split in enumerate(experiment.design.splits):
                 if fold_name(experiment, split) == self._settings.debug_fold:
                     self._link.ask(messages.Call("fold_found", ()))
-                    [job] = make_jobs([experiment], self._need, self._settings, {})
+                    [job] = make_jobs([experiment], self._request, self._settings, {})
                     job.pause = True
                     try:
-                        job.fit([Task(position, (0,))], lambda outcomes: None)
+                        job.fit([FoldGroup(position, (0,))], lambda outcomes: None)
                     except FitFailed as failed:
-                        raise _fold_error(
-                            experiment, split, failed.__cause__ or ""
-                        ) from failed.__cause__
+                        cause = failed.__cause__
+                        raise _fold_error(experiment, split, cause or "") from cause
 
 
 def fold_name(experiment: Experiment, split: Split) -> str:
@@ -408,9 +330,8 @@ def _fold_error(experiment: Experiment, split: Split, cause: BaseException | str
     X: Any = experiment.data.problem().table.X if experiment.data else None
     if hint := encoding_hint(cause, X):
         error.add_note(hint)
-    error.add_note(
-        f"To step into this fold, add --mlexp-fold={shlex.quote(fold_name(experiment, split))}"
-    )
+    option = f"--mlexp-fold={command_line([fold_name(experiment, split)])}"
+    error.add_note(f"To step into this fold, add {option}")
     error.__cause__ = cause.__cause__ or cause.__context__
     # The learner's frames go on, so that pytest shows them and --pdb opens in them.
     return error.with_traceback(cause.__traceback__)

@@ -1,55 +1,35 @@
-"""What tests, helpers and the board say to each other. Users' objects travel as opaque bytes."""
+"""What tests, helpers and the coordinator say to each other. It holds no objects of users."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
-from pytest_mlexp.records import ExperimentRecord, Failure, Fold, Record, Split
+from pytest_mlexp.fit.work import FittedFold, FoldGroup, FoldResult
+from pytest_mlexp.records import ExperimentRecord, Fold, Record, Split
 
 # The number of the one message that is no reply: every test is done, so helpers may go.
 RELEASED = -1
 
 
-class Task(NamedTuple):
-    """Some of a job's experiments on one of its splits, all by position."""
+class Placement(Enum):
+    """Where a job's folds may be fitted. Only ANYWHERE can be served by another test's fit."""
 
-    split: int
-    experiments: tuple[int, ...]
-
-
-class Fitted(NamedTuple):
-    fold: Fold
-    call: str = ""  # that it was fitted for
-    check: bool = False  # it was fitted only to be compared, as a spot check
-    differs: bool = False  # from the fold that an earlier run stored
-    disputed: bool = False  # it differs from the fold that this run stored
-    unseen: str = ""  # why no other call can reuse it
-
-
-Outcome = Fitted | Failure
-
-
-class Offer(NamedTuple):
-    """A job's tasks on the board."""
-
-    job: str
-    experiments: tuple[str, ...]
-    families: tuple[int, ...]  # experiments with one number are read from one fit
-    splits: tuple[Split, ...]
-    tasks: list[Task]
-    rows: int  # a guess at the cost, until it has been measured
-    parcels: tuple[str, ...]  # what a helper needs; empty if only the poster can fit it
-    exclusive: bool  # no other test's fit of the same fold will do
-    alone: bool  # no other process could fit any of it
+    ANYWHERE = auto()
+    OWN_WORKERS = auto()  # the test's process, or the workers that it was given; no xdist helper
+    HERE = auto()  # the test's process alone
 
 
 class Batch(NamedTuple):
+    """Tasks of one job, which are leased to a process until it releases them."""
+
     number: int
     job: str
-    tasks: list[Task]
+    tasks: list[FoldGroup]
     parcels: tuple[str, ...]
     isolate: bool  # a process died fitting this experiment
+    placement: Placement
 
 
 class Watch(NamedTuple):
@@ -60,40 +40,54 @@ class Watch(NamedTuple):
 
 class Known(NamedTuple):
     folds: list[Fold]
-    predecessors: Mapping[str, ExperimentRecord]
+    predecessors: Mapping[str, ExperimentRecord]  # earlier versions of those that have no folds
     differing: frozenset[str]  # experiments that did not reproduce in this run
 
 
-class Post(NamedTuple):
-    offers: list[Offer]
-    reasons: Mapping[str, str]  # why an experiment is fitted again
+class Submit(NamedTuple):
+    """Ask for folds of a job. The job itself, with its users' objects, stays with the test."""
+
+    name: str
+    experiments: tuple[str, ...]
+    families: tuple[int, ...]  # experiments with one number are read from one fit
+    splits: tuple[Split, ...]
+    tasks: list[FoldGroup]
+    rows: int  # a guess at the cost, until it has been measured
+    placement: Placement
 
 
 class Take(NamedTuple):
     """Ask for a batch of one's own tasks. The reply is `Turn`."""
 
     wait: bool = True
+    has_workers: bool = False
 
 
 class Turn(NamedTuple):
-    outcomes: list[Outcome]  # from other processes, without their predictions
+    outcomes: list[FoldResult]  # from other processes, without their predictions
     batch: Batch | None
     done: bool
     last: bool  # the batch holds all that is still wanted
+    to_pack: tuple[str, ...] = ()  # jobs that helpers could fit; send `Packed`, and ask again
+
+
+class Packed(NamedTuple):
+    parcels: Mapping[str, tuple[str, ...]]  # by job; none if it cannot travel
 
 
 class Deliver(NamedTuple):
     batch: int
-    outcomes: list[Outcome]
+    outcomes: list[FoldResult]
     relayed: bool = False  # fitted elsewhere, so the sender hears of them as it would of a helper's
 
 
 class Release(NamedTuple):
-    """Finish a batch. What was not delivered goes back on the board."""
+    """Finish a batch. What was not delivered is queued again."""
 
     batch: int
     seconds: float
-    declined: bool = False  # only the poster can fit the rest of this job
+    declined: bool = False  # only the test's own process can fit the rest of this job
+    crashed: bool = False  # the process died, and no fold has been blamed for it
 
 
 class Drop(NamedTuple):
@@ -103,7 +97,7 @@ class Drop(NamedTuple):
 
 
 class Withdraw(NamedTuple):
-    """Stop watching, and take back whatever was posted."""
+    """Stop watching, and take back whatever was submitted."""
 
 
 class Help(NamedTuple):
@@ -111,12 +105,17 @@ class Help(NamedTuple):
 
 
 class Leave(NamedTuple):
+    """Say that a process has gone, and will send nothing more."""
+
     died: bool = False
 
 
-class Store(NamedTuple):
+class Save(NamedTuple):
+    """Write records, and tell the run's summary what was reused, or why it was not."""
+
     records: Sequence[Record]
     reused: Sequence[tuple[str, str, list[str]]] = ()  # experiment, inputs and split keys
+    reasons: Sequence[tuple[str, str]] = ()  # an experiment, and why it is fitted again
 
 
 class Note(NamedTuple):
@@ -126,14 +125,14 @@ class Note(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Call one of the services that the board was given, and reply with its result."""
+    """Call one of the services that the coordinator was given, and reply with its result."""
 
     service: str
     arguments: tuple[Any, ...]
 
 
 class Link(Protocol):
-    """A process's connection to the board."""
+    """A process's connection to the coordinator."""
 
     def send(self, message: Any) -> None: ...
 
@@ -142,3 +141,6 @@ class Link(Protocol):
 
     def ask(self, message: Any) -> Any:
         """Send a message and wait for the reply. A reply that is an error is raised."""
+
+
+Store, Task, Fitted, Outcome = Save, FoldGroup, FittedFold, FoldResult

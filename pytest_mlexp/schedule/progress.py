@@ -6,7 +6,7 @@ import threading
 import time
 from typing import TextIO
 
-from pytest_mlexp.schedule.scheduler import Board
+from pytest_mlexp.schedule.coordinator import Coordinator
 
 TERMINAL_SECONDS = 0.5
 PLAIN_SECONDS = 10.0
@@ -19,8 +19,8 @@ _ERASE = "\x1b[J"
 class Progress:
     """One line that is redrawn on a terminal, and elsewhere a plain line now and then."""
 
-    def __init__(self, board: Board, stream: TextIO) -> None:
-        self._board = board
+    def __init__(self, coordinator: Coordinator, stream: TextIO) -> None:
+        self._coordinator = coordinator
         self._stream = stream
         self._terminal = stream.isatty()
         self._drawn = False
@@ -47,11 +47,11 @@ class Progress:
 
     def _tick(self) -> None:
         while not self._stopped.wait(TERMINAL_SECONDS if self._terminal else PLAIN_SECONDS):
-            left, seconds = self._board.remaining()
+            left, seconds = self._coordinator.scheduler.remaining()
             if not left:
                 self.erase()
                 continue
-            line = describe(self._board.journal.fitted, left, seconds)
+            line = describe(self._coordinator.recorder.fitted, left, seconds)
             with self._lock:
                 if not self._terminal:
                     self._write(f"{line}\n" if self._fresh else f"\n{line}\n")

@@ -1,19 +1,26 @@
-"""One run's account: it passes records to the store, and counts each distinct fold once."""
+"""The only writer of a run's results."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from pytest_mlexp.fit.work import FittedFold, FoldResult
 from pytest_mlexp.records import Claim, ExperimentRecord, Failure, Record, Retirement, Run
-from pytest_mlexp.schedule.messages import Fitted, Known, Outcome
+from pytest_mlexp.schedule.messages import Known, Save
 
 if TYPE_CHECKING:
     from pytest_mlexp.store import Store
 
 
-class Journal:
+class Recorder:
+    """Writes a run to the store, and keeps the counts and notes that its summary shows.
+
+    Several tests may fit or reuse one fold, so folds are counted as sets of splits, by experiment
+    and inputs.
+    """
+
     def __init__(self, store: Store, provenance: Callable[[], Run]) -> None:
         self.store = store
         self.run_id: int | None = None
@@ -61,19 +68,15 @@ class Journal:
                 predecessors[experiment.key] = earlier
         return Known(folds, predecessors, frozenset(self.differing.intersection(keys)))
 
-    def explain(self, reasons: Mapping[str, str]) -> None:
-        self._reasons.update(reasons)
-
-    def add(
-        self, records: Sequence[Record], reused: Sequence[tuple[str, str, list[str]]] = ()
-    ) -> None:
+    def save(self, message: Save) -> None:
         self.start()
-        self.claims += [record for record in records if isinstance(record, Claim)]
-        for experiment, inputs, splits in reused:
+        self.claims += [record for record in message.records if isinstance(record, Claim)]
+        self._reasons.update(message.reasons)
+        for experiment, inputs, splits in message.reused:
             self._used[experiment, inputs].update(splits)
-        self.store.add(records)
+        self.store.add(message.records)
 
-    def add_outcomes(self, outcomes: Sequence[Outcome]) -> None:
+    def add_outcomes(self, outcomes: Sequence[FoldResult]) -> None:
         records: list[Record] = []
         for outcome in outcomes:
             if isinstance(outcome, Failure):
@@ -83,7 +86,7 @@ class Journal:
                 records += self._count(outcome)
         self.store.add(records)
 
-    def _count(self, outcome: Fitted) -> list[Record]:
+    def _count(self, outcome: FittedFold) -> list[Record]:
         fold, experiment = outcome.fold, outcome.fold.experiment
         if outcome.check:
             self.checked += 1
@@ -130,3 +133,6 @@ class Journal:
     @property
     def failed(self) -> int:
         return len(self._failed)
+
+
+Journal = Recorder

@@ -1,7 +1,23 @@
-"""The board of wanted folds: who fits what next, so that no fold is fitted twice.
+"""Deciding who fits which fold next, so that every process is busy and no fold is fitted twice.
 
-It is a plain state machine for one thread. A test works on its own folds, and waits only for
-those that a live process is fitting. A process with no tests left helps with anyone's.
+The scheduler is a state machine for one thread. It reads no clock, database or socket: each method
+is an event, and questions are answered through the callback that came with them.
+
+Its *peers* are the processes that run tests: the only one, or each xdist worker. A *job* is some
+experiments that are fitted together, and a *task* is some of those on one split.
+
+1. A peer *watches* its test's experiments. From then on it hears of every fold of them that is
+   delivered, whoever asked for it.
+2. It *submits* jobs for the folds that it lacks, and *takes* batches of their tasks until none is
+   wanted. A batch is leased until it is *released*; what was not *delivered* is then queued again.
+3. A fold that is leased to anyone is not handed out a second time. The test that also wants it
+   waits, so a test only ever waits for a live process that is fitting, and cannot deadlock.
+4. A peer with no tests left is a *helper*. It gets batches from the peer that wants the most, of
+   jobs that have been packed for transport. Packing costs more than a quick fit, so a peer is asked
+   to pack only when its folds look slow enough to be worth sharing.
+
+Each job is tried once to measure it, and then the slowest goes first. A batch holds about
+BATCH_SECONDS of work, and less near the end, so that the processes finish together.
 """
 
 from __future__ import annotations
@@ -9,225 +25,282 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
-import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_mlexp.fit.work import FittedFold, FoldGroup, FoldResult
 from pytest_mlexp.records import Failure
-from pytest_mlexp.schedule import messages
-from pytest_mlexp.schedule.messages import Batch, Fitted, Offer, Outcome, Task, Turn
-from pytest_mlexp.schedule.recorder import Journal
+from pytest_mlexp.schedule.messages import Batch, Placement, Release, Submit, Take, Turn
 
 BATCH_SECONDS = 0.2
-_FIRST_BATCH_ALONE = 20
+WORTH_SHARING_SECONDS = 0.05
+_FIRST_BATCH_UNSHARED = 20  # folds
+_JOBS_PACKED_AT_ONCE = 32  # helpers start on these while the rest are being packed
 
-FoldKey = tuple[str, str]
+FoldKey = tuple[str, str]  # the keys of the experiment and of the split
 Reply = Callable[[Any], None]
 
 
-def key_of(outcome: Outcome) -> FoldKey:
-    fold = outcome.fold if isinstance(outcome, Fitted) else outcome
-    return fold.experiment, fold.split.key
-
-
 @dataclass(eq=False)
-class Work:
-    """What is left of one offer."""
+class _Work:
+    """What is left of one submitted job."""
 
-    offer: Offer
-    poster: Peer
-    queue: deque[Task]
+    job: Submit
+    owner: _Peer
+    placement: Placement
+    queue: deque[FoldGroup]  # not leased; `wanted` says which of their folds still count
     wanted: set[FoldKey] = field(default_factory=set)
-    shared: bool = False
+    parcels: tuple[str, ...] = ()  # what a helper needs, once the job has been packed
     tried: bool = False
     seconds: float = 0.0
-    measured: int = 0  # folds
+    measured: int = 0  # the folds that took those seconds
 
-    def key(self, task: Task, experiment: int) -> FoldKey:
-        return self.offer.experiments[experiment], self.offer.splits[task.split].key
+    def key(self, task: FoldGroup, experiment: int) -> FoldKey:
+        return self.job.experiments[experiment], self.job.splits[task.split].key
 
-    def folds(self, tasks: list[Task]) -> Iterator[FoldKey]:
+    def folds(self, tasks: list[FoldGroup]) -> Iterator[FoldKey]:
         return (self.key(task, experiment) for task in tasks for experiment in task.experiments)
 
     @property
     def fold_seconds(self) -> float | None:
         return self.seconds / self.measured if self.measured else None
 
-    def by_family(self, task: Task) -> list[Task]:
+    def by_family(self, task: FoldGroup) -> list[FoldGroup]:
         families = defaultdict(list)
         for experiment in task.experiments:
-            families[self.offer.families[experiment]].append(experiment)
-        return [Task(task.split, tuple(members)) for members in families.values()]
+            families[self.job.families[experiment]].append(experiment)
+        return [FoldGroup(task.split, tuple(members)) for members in families.values()]
 
 
 @dataclass(eq=False)
-class Lease:
+class _Lease:
     """A batch that a peer is fitting."""
 
-    peer: Peer
-    work: Work
-    tasks: list[Task]
+    peer: _Peer
+    work: _Work
+    tasks: list[FoldGroup]
     folds: set[FoldKey]  # those not yet delivered
 
 
 @dataclass(eq=False)
-class Peer:
-    testing: bool = True
-    watched: frozenset[str] = frozenset()
-    inbox: list[Outcome] = field(default_factory=list)
-    works: deque[Work] = field(default_factory=deque)  # with tasks to hand out, the next first
-    by_experiment: dict[str, Work] = field(default_factory=dict)
-    wanted: int = 0
+class _Peer:
+    """A process, and what its running test has asked for."""
+
+    testing: bool = True  # or else it is a helper
+    has_workers: bool = False  # it passes batches on to processes of its own
+    fold_seconds: float = math.inf  # in the last batch that was measured
     waiting: Reply | None = None
+    watched: frozenset[str] = frozenset()
+    inbox: defaultdict[FoldKey, list[FoldResult]] = field(default_factory=lambda: defaultdict(list))
+    works: deque[_Work] = field(default_factory=deque)  # with tasks to hand out, the next first
+    unpacked: list[_Work] = field(default_factory=list)
+    by_experiment: dict[str, _Work] = field(default_factory=dict)
+    wanted: int = 0  # folds, in all its jobs
 
 
-class Board:
-    def __init__(self, journal: Journal, services: Mapping[str, Callable[..., Any]]) -> None:
-        self.journal = journal
-        self._services: dict[str, Callable[..., Any]] = {
-            "predictions": journal.store.predictions,
-            "query": journal.store.query,
-            "flush": journal.store.flush,
-            **services,
-        }
-        self._peers: dict[str, Peer] = {}
-        self._leases: dict[int, Lease] = {}
-        self._busy: dict[FoldKey, int] = {}
+class Scheduler:
+    """The wanted folds of a run. Call `answer_waiting` after each event.
+
+    `crashers` holds the experiments that have killed a process, whose batches are to be fitted in
+    isolation. The scheduler adds to it.
+    """
+
+    def __init__(self, crashers: set[str]) -> None:
+        self._crashers = crashers
+        self._peers: dict[str, _Peer] = {}
+        self._leases: dict[int, _Lease] = {}
+        self._leased: dict[FoldKey, int] = {}  # the batches whose folds other tests may wait for
         self._numbers = itertools.count()
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._peers
+
     def join(self, name: str) -> None:
-        self._peers[name] = Peer()
+        self._peers[name] = _Peer()
+
+    def watch(self, name: str, experiments: Iterable[str]) -> None:
+        """Take back all that a peer has submitted or leased, and watch these experiments."""
+        peer = self._peers[name]
+        for work in peer.by_experiment.values():
+            work.wanted.clear()
+        self._peers[name] = _Peer(fold_seconds=peer.fold_seconds, watched=frozenset(experiments))
+        for number, lease in list(self._leases.items()):
+            if lease.peer is peer:
+                self.release(Release(number, 0.0))
+
+    def submit(self, name: str, job: Submit) -> None:
+        peer = self._peers[name]
+        work = _Work(job, peer, job.placement, deque(job.tasks))
+        work.wanted = set(work.folds(job.tasks))
+        if work.placement is Placement.ANYWHERE:
+            work.wanted = {key for key in work.wanted if key not in peer.inbox}
+            peer.unpacked.append(work)
+        peer.works.append(work)
+        peer.by_experiment.update(dict.fromkeys(job.experiments, work))
+        peer.wanted += len(work.wanted)
+
+    def packed(self, name: str, parcels: Mapping[str, tuple[str, ...]]) -> None:
+        """Open jobs to helpers. A job without parcels could not be packed."""
+        peer = self._peers[name]
+        too_few_tasks = sum(len(work.queue) for work in peer.works) < len(self._peers)
+        for work in peer.unpacked[: len(parcels)]:
+            work.parcels = parcels[work.job.name]
+            if too_few_tasks and work.parcels:
+                work.queue = deque(part for task in work.queue for part in work.by_family(task))
+        del peer.unpacked[: len(parcels)]
+
+    def take(self, name: str, take: Take, reply: Reply) -> None:
+        peer = self._peers[name]
+        peer.waiting, peer.has_workers = reply, take.has_workers
+        self._serve_test(peer, take.wait)
+
+    def help(self, name: str, reply: Reply) -> None:
+        peer = self._peers[name]
+        peer.testing, peer.waiting = False, reply
+
+    def deliver(self, sender: str | None, batch: int, outcomes: list[FoldResult]) -> None:
+        """Tell all who watch these folds, except the sender, which has them already."""
+        lease = self._leases.get(batch)
+        for outcome in outcomes:
+            fold = outcome.fold if isinstance(outcome, FittedFold) else outcome
+            key = fold.experiment, fold.split.key
+            if lease:
+                lease.folds.discard(key)
+                self._satisfy(lease.work, key)
+            for name, peer in self._peers.items():
+                # Another test may have other settings, so a failure tells it nothing.
+                concerned = isinstance(outcome, FittedFold) or (lease and peer is lease.work.owner)
+                if name != sender and concerned and fold.experiment in peer.watched:
+                    peer.inbox[key].append(_without_predictions(outcome))
+                    work = peer.by_experiment.get(fold.experiment)
+                    if work and work.placement is Placement.ANYWHERE:
+                        self._satisfy(work, key)
+
+    def release(self, release: Release) -> None:
+        lease = self._leases.pop(release.batch, None)
+        if lease is None:
+            return
+        work, folds = lease.work, list(lease.work.folds(lease.tasks))
+        owner, first_measure = work.owner, not work.measured
+        for key in folds:
+            if self._leased.get(key) == release.batch:
+                del self._leased[key]
+        if release.crashed:
+            self._crashers.update(experiment for experiment, _ in lease.folds)
+        if release.declined:
+            work.placement = Placement.HERE
+        elif delivered := len(folds) - len(lease.folds):
+            work.seconds += release.seconds
+            work.measured += delivered
+            owner.fold_seconds = release.seconds / delivered
+        for task in reversed(lease.tasks):
+            left = tuple(each for each in task.experiments if work.key(task, each) in lease.folds)
+            if left == task.experiments:
+                work.queue.appendleft(task)
+            elif left:  # its families proved too slow to go together
+                work.queue.extendleft(work.by_family(FoldGroup(task.split, left)))
+        if work.wanted and work.queue and work not in owner.works:
+            owner.works.appendleft(work)
+        if first_measure and owner.works and owner.works[0].tried:
+            owner.works = deque(sorted(owner.works, key=_slowest_first))
+
+    def drop(self, name: str, experiment: str) -> None:
+        if work := self._peers[name].by_experiment.get(experiment):
+            for key in [key for key in work.wanted if key[0] == experiment]:
+                self._satisfy(work, key)
+
+    def leave(self, name: str, died: bool) -> list[FoldResult]:
+        """Forget a peer. Return the failures of its own folds, if it died while fitting them."""
+        peer, failures = self._peers[name], []
+        for number, lease in list(self._leases.items()):
+            if lease.peer is peer:
+                if died and lease.work.owner is peer:
+                    failures += _crashes(lease)
+                self.release(Release(number, 0.0, crashed=died))
+        self.watch(name, ())
+        del self._peers[name]
+        return failures
+
+    def answer_waiting(self) -> None:
+        for peer in self._peers.values():
+            if peer.waiting and peer.testing:
+                self._serve_test(peer, wait=True)
+            elif peer.waiting:
+                self._serve_helper(peer)
 
     @property
     def helpers_to_release(self) -> list[str]:
         """The helpers, once every test is done."""
         return [] if any(peer.testing for peer in self._peers.values()) else list(self._peers)
 
-    def handle(self, name: str, message: Any, reply: Reply) -> None:
-        peer = self._peers.get(name)
-        if peer is None:
-            return
-        match message:
-            case messages.Store(records, reused):
-                self.journal.add(records, reused)
-            case messages.Watch(experiments):
-                self._withdraw(peer)
-                peer.watched = frozenset(experiment.key for experiment in experiments)
-                reply(self.journal.known(experiments))
-            case messages.Post(offers, reasons):
-                self.journal.explain(reasons)
-                self._post(peer, offers)
-            case messages.Take(wait):
-                peer.waiting = reply
-                self._serve_poster(peer, wait)
-            case messages.Help():
-                peer.testing, peer.waiting = False, reply
-            case messages.Deliver(batch, outcomes, relayed):
-                self._deliver(None if relayed else peer, self._leases.get(batch), outcomes)
-            case messages.Release(batch, seconds, declined):
-                self._release(batch, seconds, declined)
-            case messages.Drop(experiment) if experiment in peer.by_experiment:
-                work = peer.by_experiment[experiment]
-                for key in [key for key in work.wanted if key[0] == experiment]:
-                    self._satisfy(work, key)
-            case messages.Withdraw():
-                self._withdraw(peer)
-            case messages.Leave(died):
-                self._leave(name, died)
-            case messages.Note(text):
-                self.journal.notes.append(text)
-            case messages.Call(service, arguments):
-                reply(self._services[service](*arguments))
-        self._wake()
-
     def remaining(self) -> tuple[int, float | None]:
         """Return the number of wanted folds, and the seconds that they should take."""
-        works = {
-            work
-            for peer in list(self._peers.values())
-            for work in list(peer.by_experiment.values())
-        }
+        peers = list(self._peers.values())  # copies, since the progress line's thread calls this
+        works = {work for peer in peers for work in list(peer.by_experiment.values())}
         folds = sum(len(work.wanted) for work in works)
-        rates = [work.fold_seconds / work.offer.rows for work in works if work.fold_seconds]
+        rates = [work.fold_seconds / work.job.rows for work in works if work.fold_seconds]
         if not rates:
             return folds, None
         usual = statistics.median(rates)
-        seconds = sum(
-            len(work.wanted) * (work.fold_seconds or usual * work.offer.rows) for work in works
-        )
-        return folds, seconds / max(1, len(self._leases), len(self._peers))
+        seconds = sum(len(w.wanted) * (w.fold_seconds or usual * w.job.rows) for w in works)
+        return folds, seconds / max(1, len(self._leases), len(peers))
 
-    def _post(self, peer: Peer, offers: list[Offer]) -> None:
-        arrived = set(map(key_of, peer.inbox))
-        scarce = sum(len(offer.tasks) for offer in offers) < len(self._peers)
-        for offer in offers:
-            work = Work(offer, peer, deque(offer.tasks), shared=bool(offer.parcels))
-            work.wanted = set(work.folds(offer.tasks))
-            if not offer.exclusive:
-                work.wanted -= arrived
-            if scarce and work.shared:
-                work.queue = deque(part for task in offer.tasks for part in work.by_family(task))
-            peer.works.append(work)
-            peer.by_experiment.update(dict.fromkeys(offer.experiments, work))
-            peer.wanted += len(work.wanted)
-
-    def _wake(self) -> None:
-        for peer in self._peers.values():
-            if peer.waiting and peer.testing:
-                self._serve_poster(peer, wait=True)
-            elif peer.waiting:
-                self._serve_helper(peer)
-
-    def _serve_poster(self, peer: Peer, wait: bool) -> None:
+    def _serve_test(self, peer: _Peer, wait: bool) -> None:
+        slow = peer.wanted > 1 and peer.wanted * peer.fold_seconds > WORTH_SHARING_SECONDS
+        if peer.unpacked and slow and len(self._peers) > 1:
+            names = tuple(work.job.name for work in peer.unpacked[:_JOBS_PACKED_AT_ONCE])
+            _answer(peer, Turn([], None, done=False, last=False, to_pack=names))
+            return
         batch = self._lease(peer, peer)
         if batch or peer.inbox or not peer.wanted or not wait:
-            outcomes, peer.inbox = peer.inbox, []
+            outcomes = list(itertools.chain.from_iterable(peer.inbox.values()))
+            peer.inbox.clear()
             last = batch is not None and len(self._leases[batch.number].folds) == peer.wanted
-            self._answer(peer, Turn(outcomes, batch, done=not peer.wanted, last=last))
+            _answer(peer, Turn(outcomes, batch, done=not peer.wanted, last=last))
 
-    def _serve_helper(self, helper: Peer) -> None:
-        posters = [peer for peer in self._peers.values() if peer.testing]
-        for poster in sorted(posters, key=lambda peer: -peer.wanted):
-            if batch := self._lease(helper, poster):
-                self._answer(helper, batch)
+    def _serve_helper(self, helper: _Peer) -> None:
+        for owner in sorted(self._peers.values(), key=lambda peer: -peer.wanted):
+            if batch := self._lease(helper, owner):
+                _answer(helper, batch)
                 return
 
-    def _answer(self, peer: Peer, answer: Any) -> None:
-        reply, peer.waiting = peer.waiting, None
-        assert reply is not None
-        reply(answer)
-
-    def _lease(self, peer: Peer, poster: Peer) -> Batch | None:
-        while poster.works and not poster.works[0].queue:
-            poster.works.popleft()
-        for work in poster.works:
-            if (peer is poster or work.shared) and (tasks := self._pick(work)):
+    def _lease(self, peer: _Peer, owner: _Peer) -> Batch | None:
+        while owner.works and not owner.works[0].queue:
+            owner.works.popleft()
+        for work in owner.works:
+            open_to_helpers = work.parcels and work.placement is Placement.ANYWHERE
+            if (peer is owner or open_to_helpers) and (tasks := self._pick(work)):
                 break
         else:
             return None
-        if not work.tried:  # try every job once, to learn which are the long ones
+        if not work.tried:  # try every job once, to learn which are the slow ones
             work.tried = True
-            poster.works.remove(work)
-            poster.works.append(work)
+            owner.works.remove(work)
+            owner.works.append(work)
         number = next(self._numbers)
-        lease = self._leases[number] = Lease(peer, work, tasks, set(work.folds(tasks)))
-        if not work.offer.exclusive:
-            self._busy.update(dict.fromkeys(lease.folds, number))
-        isolate = not self.journal.crashers.isdisjoint(work.offer.experiments)
-        return Batch(number, work.offer.job, tasks, work.offer.parcels, isolate)
+        lease = self._leases[number] = _Lease(peer, work, tasks, set(work.folds(tasks)))
+        if work.placement is Placement.ANYWHERE:
+            self._leased.update(dict.fromkeys(lease.folds, number))
+        isolate = not self._crashers.isdisjoint(work.job.experiments)
+        return Batch(number, work.job.name, tasks, work.parcels, isolate, work.placement)
 
-    def _pick(self, work: Work) -> list[Task]:
-        """Take about BATCH_SECONDS of tasks, less near the end, and one if the cost is unknown."""
-        cost = work.fold_seconds
-        room = 1.0 if cost is None else BATCH_SECONDS / max(cost, 1e-6)
-        if cost is None and work.offer.alone:  # nobody waits for them, and a slow batch stops early
-            room = _FIRST_BATCH_ALONE
-        elif len(self._peers) > 1:
-            room = min(room, max(work.poster.wanted / (2 * len(self._peers)), room / 10))
-        tasks: list[Task] = []
-        held_up: list[Task] = []
+    def _batch_size(self, work: _Work) -> float:
+        """Return the number of folds that the next batch should have."""
+        if work.fold_seconds is None:
+            # Where nobody else could fit them, many save messages, and a slow batch stops early.
+            return 1 if work.parcels or work.owner.has_workers else _FIRST_BATCH_UNSHARED
+        size = BATCH_SECONDS / max(work.fold_seconds, 1e-6)
+        if len(self._peers) > 1:
+            size = min(size, max(work.owner.wanted / (2 * len(self._peers)), size / 10))
+        return size
+
+    def _pick(self, work: _Work) -> list[FoldGroup]:
+        """Take a batch of tasks off the queue. Folds that are leased already go to its back."""
+        room = self._batch_size(work)
+        tasks: list[FoldGroup] = []
+        held_up: list[FoldGroup] = []
         while work.queue and (room > 0.5 or not tasks):
             task = work.queue.popleft()
             free: list[int] = []
@@ -235,119 +308,50 @@ class Board:
             for experiment in task.experiments:
                 key = work.key(task, experiment)
                 if key in work.wanted:
-                    elsewhere = key in self._busy and not work.offer.exclusive
+                    elsewhere = key in self._leased and work.placement is Placement.ANYWHERE
                     (busy if elsewhere else free).append(experiment)
             if free:
-                tasks.append(Task(task.split, tuple(free)))
+                tasks.append(FoldGroup(task.split, tuple(free)))
                 room -= len(free)
             if busy:
-                held_up.append(Task(task.split, tuple(busy)))
+                held_up.append(FoldGroup(task.split, tuple(busy)))
         work.queue.extend(held_up)
         return tasks
 
-    def _deliver(self, sender: Peer | None, lease: Lease | None, outcomes: list[Outcome]) -> None:
-        self.journal.add_outcomes(outcomes)
-        for outcome in outcomes:
-            key = key_of(outcome)
-            if lease:
-                lease.folds.discard(key)
-                self._satisfy(lease.work, key)
-            fitted = isinstance(outcome, Fitted)
-            for peer in self._peers.values():
-                # Another test may have other settings, so a failure tells it nothing.
-                concerned = fitted or (lease is not None and peer is lease.work.poster)
-                if peer is not sender and concerned and key[0] in peer.watched:
-                    peer.inbox.append(_without_predictions(outcome))
-                    work = peer.by_experiment.get(key[0])
-                    if work and not work.offer.exclusive:
-                        self._satisfy(work, key)
-
-    def _satisfy(self, work: Work, key: FoldKey) -> None:
+    def _satisfy(self, work: _Work, key: FoldKey) -> None:
         if key in work.wanted:
             work.wanted.remove(key)
-            work.poster.wanted -= 1
-
-    def _release(self, number: int, seconds: float, declined: bool) -> None:
-        lease = self._leases.pop(number, None)
-        if lease is None:
-            return
-        work, folds = lease.work, list(lease.work.folds(lease.tasks))
-        for key in folds:
-            if self._busy.get(key) == number:
-                del self._busy[key]
-        first_measure = not work.measured
-        if declined:
-            work.shared = False
-        elif len(folds) > len(lease.folds):
-            work.seconds += seconds
-            work.measured += len(folds) - len(lease.folds)
-        for task in reversed(lease.tasks):
-            left = tuple(each for each in task.experiments if work.key(task, each) in lease.folds)
-            if left == task.experiments:
-                work.queue.appendleft(task)
-            elif left:  # its families proved too slow to go together
-                work.queue.extendleft(work.by_family(Task(task.split, left)))
-        works = work.poster.works
-        if work.wanted and work.queue and work not in works:
-            works.appendleft(work)
-        if first_measure and works and works[0].tried:
-            work.poster.works = deque(sorted(works, key=_longest_first))
-
-    def _withdraw(self, peer: Peer) -> None:
-        for work in peer.by_experiment.values():
-            work.wanted.clear()
-        peer.works.clear()
-        peer.by_experiment, peer.watched, peer.inbox = {}, frozenset(), []
-        peer.wanted, peer.waiting = 0, None
-        for number, lease in list(self._leases.items()):
-            if lease.peer is peer:
-                self._release(number, 0.0, declined=False)
-
-    def _leave(self, name: str, died: bool) -> None:
-        peer = self._peers.pop(name)
-        for lease in self._leases.values():
-            if died and lease.peer is peer:
-                self.journal.crashers.update(experiment for experiment, _ in lease.folds)
-                if lease.work.poster is peer:
-                    self.journal.add_outcomes(_crashes(lease))
-        self._withdraw(peer)
+            work.owner.wanted -= 1
 
 
-def _longest_first(work: Work) -> float:
+def _answer(peer: _Peer, answer: Turn | Batch) -> None:
+    reply, peer.waiting = peer.waiting, None
+    assert reply is not None
+    reply(answer)
+
+
+def _slowest_first(work: _Work) -> float:
     return -math.inf if work.fold_seconds is None else -work.fold_seconds
 
 
-def _without_predictions(outcome: Outcome) -> Outcome:
+def _without_predictions(outcome: FoldResult) -> FoldResult:
     if isinstance(outcome, Failure):
         return outcome
     return outcome._replace(fold=outcome.fold._replace(predictions=None))
 
 
-def _crashes(lease: Lease) -> list[Outcome]:
+def _crashes(lease: _Lease) -> list[FoldResult]:
     which = "this fold" if len(lease.folds) == 1 else f"one of {len(lease.folds)} folds"
-    splits = {split.key: split for split in lease.work.offer.splits}
+    splits = {split.key: split for split in lease.work.job.splits}
     return [
         Failure(experiment, splits[split], "crash", f"The worker died while fitting {which}.")
         for experiment, split in sorted(lease.folds)
     ]
 
 
-class DirectLink:
-    """The link of the only process, which holds the board itself."""
+def __getattr__(name: str) -> Any:
+    if name not in ("Board", "DirectLink"):
+        raise AttributeError(name)
+    from pytest_mlexp.schedule import coordinator
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._lock = threading.RLock()
-        board.join("main")
-
-    def send(self, message: Any) -> None:
-        with self._lock:
-            self._board.handle("main", message, lambda answer: None)
-
-    hold = send
-
-    def ask(self, message: Any) -> Any:
-        answers: list[Any] = []
-        with self._lock:
-            self._board.handle("main", message, answers.append)
-        return answers[0]
+    return coordinator.Coordinator if name == "Board" else coordinator.DirectLink

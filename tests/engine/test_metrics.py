@@ -102,4 +102,4 @@ def test_every_scorer_name_is_scored_from_predictions_as_scikit_learn_would(lab,
                 assert not results.metric(name[4:]).greater_is_better
             compared += 1
     assert compared >= 12
-    assert lab._board.journal.fitted == 2
+    assert lab._session.recorder.fitted == 2

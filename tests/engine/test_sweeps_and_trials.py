@@ -35,7 +35,7 @@ def test_more_samples_keep_the_earlier_points(lab):
     more = lab.sweep(TREES, GENERATED, samples=5, cv=2).frame()
 
     assert more[more.point < 3].equals(few)
-    assert lab._board.journal.fitted == 10
+    assert lab._session.recorder.fitted == 10
 
 
 def test_failing_points_are_recorded_and_never_silently_dropped(lab):
@@ -73,7 +73,7 @@ def test_trials_cross_a_grid_with_one_generator_for_each_repeat(lab):
     assert not results.metric("draw").greater_is_better
 
     lab.trials(coin, repeats=25, bias=0.9)
-    assert lab._board.journal.fitted == 45
+    assert lab._session.recorder.fitted == 45
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from pytest_mlexp import Dataset, FoldError, Lab, reads
-from pytest_mlexp.reuse.resolve import Gathering
+from pytest_mlexp.reuse.spot_check import Trust
 from pytest_mlexp.store import Store
 from pytest_mlexp.store.pruning import prune
 from tests.fingerprint.conftest import checkout  # noqa: F401
@@ -50,7 +50,7 @@ def predicted(lab, module):
 
 
 def account(lab):
-    return lab._board.journal
+    return lab._session.recorder
 
 
 def save(values):
@@ -160,7 +160,7 @@ def runs(tmp_path):
 
 @pytest.fixture
 def no_spot_check(monkeypatch):
-    monkeypatch.setattr(Gathering, "_check", lambda self, key: {})
+    monkeypatch.setattr(Trust, "choose_check", lambda *arguments: [])
 
 
 def follow_edits(runs, module, edit):
