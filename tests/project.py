@@ -58,10 +58,11 @@ class Project:
             "COLUMNS": "200",
         }
 
-    def start(self, *arguments, env=None, mlexp=True, **options):
+    def start(self, *arguments, env=None, mlexp=True, listing=True, **options):
         """Start `pytest --mlexp` with these arguments, and return the process."""
+        flags = ["-rA"] * listing + ["--mlexp"] * mlexp
         return subprocess.Popen(
-            [sys.executable, "-m", "pytest", "-rA", *["--mlexp"] * mlexp, *map(str, arguments)],
+            [sys.executable, "-m", "pytest", *flags, *map(str, arguments)],
             cwd=self.path,
             env={**self.environment(), **(env or {})},
             **{

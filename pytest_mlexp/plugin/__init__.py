@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_mlexp.errors import MlexpError
 from pytest_mlexp.plugin import options, parametrize, startup
 
 if TYPE_CHECKING:
@@ -28,14 +29,42 @@ def pytest_configure(config: pytest.Config) -> None:
     if not config.getoption("mlexp"):
         options.refuse_without_mlexp(config)
     elif not (config.getoption("collectonly") or config.getoption("help")):
-        from pytest_mlexp.plugin.roles import take_role
+        try:
+            _take_role(config)
+        except MlexpError as error:
+            raise pytest.UsageError(str(error)) from None
 
-        config.stash[_LAB] = take_role(config).lab
+
+def _take_role(config: pytest.Config) -> None:
+    """Register this process's parts: a Worker under xdist or else the Controller, and a Runner."""
+    from pytest_mlexp.plugin.runner import Runner
+
+    role: Worker | Controller
+    if hasattr(config, "workerinput"):
+        from pytest_mlexp.plugin.worker import Worker
+
+        role = Worker(config)
+    else:
+        from pytest_mlexp.plugin.controller import Controller
+
+        role = Controller(config)
+    runner = Runner(config, role)
+    config.pluginmanager.register(role, "mlexp-role")
+    config.pluginmanager.register(runner, "mlexp-runner")
+    config.stash[_LAB] = runner.lab
 
 
 @pytest.fixture(scope="session")
 def mlexp(request: pytest.FixtureRequest) -> Lab:
-    """The Lab that runs this session's experiments: evaluate, sweep, trials and query."""
+    """The Lab that runs this session's experiments.
+
+    A test that takes this fixture is an experiment, and is skipped without ``--mlexp``.
+
+    Examples
+    --------
+    >>> def test_bayes(mlexp):
+    ...     assert mlexp.evaluate(GaussianNB(), Dataset.from_sklearn("iris")).at_least(0.9)
+    """
     if _LAB not in request.config.stash:
         pytest.skip(SKIP_REASON)
     return request.config.stash[_LAB]()
@@ -62,12 +91,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             item.add_marker(pytest.mark.skip(reason=SKIP_REASON))
 
 
-def pytest_terminal_summary(terminalreporter: Any) -> None:
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     reports = terminalreporter.stats.get("skipped", [])
     if count := sum(SKIP_REASON in str(report.longrepr) for report in reports):
-        what = (
-            "1 experiment; add --mlexp to run it"
-            if count == 1
-            else f"{count} experiments; add --mlexp to run them"
-        )
-        terminalreporter.write_line(f"mlexp: skipped {what}")
+        what = "experiment; add --mlexp to run it"
+        if count > 1:
+            what = "experiments; add --mlexp to run them"
+        terminalreporter.write_line(f"mlexp: skipped {count} {what}")

@@ -13,6 +13,8 @@ SUFFIX = ".baseline.jsonl"
 
 
 class Baselines:
+    """Collects the entries that tests propose, and writes each file once, when the run ends."""
+
     def __init__(self, root: Path) -> None:
         self.written: list[str] = []
         self._root = root

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 from pytest_mlexp.plugin.project_options import typed_options
 from pytest_mlexp.secrecy import conceal, redact_level
 from pytest_mlexp.spec.settings import Settings
+from pytest_mlexp.words import command_line, quoted
 
 _SELECTING = {"-k": "keyword", "-m": "markexpr", "--import-mode": "importmode"}
-_relative = cache(os.path.relpath)
+
+
+@cache
+def relative(path: Path, start: Path) -> str:
+    """Return the way from `start` to `path` with forward slashes, which every system reads."""
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return path.as_posix()
 
 
 def session_arguments(config: pytest.Config, settings: Settings) -> tuple[str, ...]:
@@ -44,17 +52,13 @@ def shaping_arguments(config: pytest.Config, settings: Settings) -> list[str]:
 
 
 def rerun_command(item: pytest.Item, seed: int, shaping: list[str]) -> str:
-    path = _relative(item.path, item.config.invocation_params.dir)
+    """Return the command that runs one test again, from the folder where pytest was started."""
+    path = relative(item.path, item.config.invocation_params.dir)
     nodeid = "::".join([path, *item.nodeid.split("::", 1)[1:]])
-    quoted = shlex.quote(nodeid) if re.search(r'["$`\\!]', nodeid) else f'"{nodeid}"'
-    return f"pytest --mlexp {quoted} {shlex.join([f'--mlexp-seed={seed}', *shaping])}"
+    return f"pytest --mlexp {quoted(nodeid)} {command_line([f'--mlexp-seed={seed}', *shaping])}"
 
 
 def _from_root(config: pytest.Config, argument: str) -> str:
     path, separator, rest = argument.partition("::")
     absolute = config.invocation_params.dir / path
-    return (
-        os.path.relpath(absolute, config.rootpath) + separator + rest
-        if absolute.exists()
-        else argument
-    )
+    return relative(absolute, config.rootpath) + separator + rest if absolute.exists() else argument

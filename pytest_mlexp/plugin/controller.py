@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
@@ -32,6 +33,12 @@ _STATUSES = {0: "passed", 1: "failed", 2: "interrupted", 5: "failed"}
 
 
 class Controller:
+    """The hooks that begin and end a run.
+
+    Under xdist they run in its controller, which has no tests and serves the workers through the
+    hub. Otherwise they run in pytest's only process. Nothing else writes to the database.
+    """
+
     parcels = None
 
     def __init__(self, config: pytest.Config) -> None:
@@ -43,7 +50,7 @@ class Controller:
         self._folder: Path | None = None
         self._journal: Journal | None = None
         self._progress: Progress | None = None
-        self._errors: list[str] = []
+        self._errors: list[str] = []  # each fails the run, and is kept until it has been shown
         self._lines: list[str] = []
         self._fold_found = False
         # pytest is not capturing just now, so this copy stays on the real output.
@@ -131,7 +138,7 @@ class Controller:
             self._hub.start(board)
         else:
             self.link = DirectLink(board)
-        debugging = self.settings.debug_fold or config.getoption("usepdb")
+        debugging = self.settings.debug_fold or config.getoption("usepdb", False)
         if config.pluginmanager.has_plugin("terminalreporter") and not debugging:
             self._progress = Progress(board, self._output)
 
@@ -169,6 +176,7 @@ class Controller:
         if self.settings.debug_fold and not self._fold_found:
             self._errors.append(f"no selected test has the fold {self.settings.debug_fold}")
         self._attempt(self._baselines.write)
+        summary.write_junit(self._config, self._journal.claims)
         stopped_by_failure = session.exitstatus == 2 and session.shouldfail
         status = "failed" if stopped_by_failure else _STATUSES.get(session.exitstatus, "error")
         self._attempt(self._journal.finish, "error" if self._errors else status)
@@ -177,7 +185,7 @@ class Controller:
         if self._errors and session.exitstatus in (0, 5):
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
 
-    def _attempt(self, step: Any, *arguments: Any) -> None:
+    def _attempt(self, step: Callable[..., object], *arguments: object) -> None:
         """Do one closing step; its failure fails the run, and spares the other steps."""
         try:
             step(*arguments)
@@ -189,9 +197,11 @@ class Controller:
 
         assert self._journal is not None
         write_report(self._journal.store, self._journal.run_id, path)
-        self._lines.append(f"wrote the report {_short(path, self._config)}")
+        here = self._config.invocation_params.dir
+        shown = path.relative_to(here) if path.is_relative_to(here) else path
+        self._lines.append(f"wrote the report {shown}")
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._journal:
             lines = [
                 *(f"wrote the baseline {name}; commit it" for name in self._baselines.written),
@@ -199,13 +209,12 @@ class Controller:
             ]
             errors = [mask(error) for error in self._errors]
             summary.write(terminalreporter, self._journal, self.settings, lines, errors)
+            self._errors.clear()
 
     def _clean_up(self) -> None:
+        # pytest skips the summary after an internal error, and in version 8 under --no-summary.
+        for error in dict.fromkeys(self._errors):
+            print(f"mlexp: ERROR: {mask(error)}", file=sys.stderr)
         self._output.close()
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
-
-
-def _short(path: Path, config: pytest.Config) -> Path:
-    here = config.invocation_params.dir
-    return path.relative_to(here) if path.is_relative_to(here) else path

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,62 +16,58 @@ MARKER = (
     "It parametrizes the arguments `algorithm` and `dataset`."
 )
 
-# By test function, then by an estimator's identity.
-_NAMES = pytest.StashKey[dict[str, dict[int, list[str]]]]()
-
 
 def is_experiment(item: pytest.Item) -> bool:
+    """Say whether a test has the marker, or takes the fixture, directly or through another."""
     return "mlexp" in getattr(item, "fixturenames", ()) or bool(item.get_closest_marker("mlexp"))
 
 
 def apply_markers(metafunc: pytest.Metafunc) -> None:
+    """Make one test for each algorithm and dataset of the function's markers."""
     try:
-        axes = {}
-        for name, value in _marker_arguments(metafunc.definition).items():
-            if name[:-1] not in metafunc.fixturenames:
-                raise UsageError(
-                    f"Its marker has {name}=, so it must take the argument {name[:-1]!r}."
-                )
-            axes[name[:-1]] = _algorithms(value) if name == "algorithms" else _datasets(value)
+        axes = _axes(metafunc)
     except UsageError as error:
         message = f"{metafunc.definition.nodeid}: {error}"
-    else:
-        if axes:
-            _parametrize(metafunc, axes)
+        raise pytest.fail.Exception(message, pytrace=False) from None
+    if not axes:
         return
-    pytest.fail(message, pytrace=False)
-
-
-def _parametrize(metafunc: pytest.Metafunc, axes: Mapping[str, Mapping[str, Any]]) -> None:
+    cases = []
     # A dataset's tests run in a row, while its content and its transformed folds are at hand.
-    cases = [names[::-1] for names in itertools.product(*list(axes.values())[::-1])]
-    values = [
-        [axis[name] for axis, name in zip(axes.values(), case, strict=True)] for case in cases
-    ]
-    metafunc.parametrize(list(axes), values, ids=["-".join(case) for case in cases])
-    names = defaultdict(list)
-    for name, estimator in axes.get("algorithm", {}).items():
-        names[id(estimator)].append(name)
-    definition = metafunc.definition
-    assert definition.parent is not None
-    definition.parent.stash.setdefault(_NAMES, {})[definition.name] = dict(names)
+    for backwards in itertools.product(*reversed(axes.values())):
+        names = dict(zip(axes, reversed(backwards), strict=True))
+        values = [axes[argument][name] for argument, name in names.items()]
+        mark = pytest.mark.mlexp(algorithm_name=names.get("algorithm"))  # for algorithm_names
+        cases.append(pytest.param(*values, id="-".join(names.values()), marks=mark))
+    metafunc.parametrize(list(axes), cases)
+
+
+def _axes(metafunc: pytest.Metafunc) -> dict[str, Mapping[str, Any]]:
+    """Return the named values of the arguments `algorithm` and `dataset`, where they are given."""
+    axes: dict[str, Mapping[str, Any]] = {}
+    for keyword, value in _marker_arguments(metafunc.definition).items():
+        from pytest_mlexp.spec.arguments import named_algorithms, named_datasets
+
+        argument = keyword.removesuffix("s")
+        if argument not in metafunc.fixturenames:
+            raise UsageError(
+                f"Its marker has {keyword}=, so it must take the argument {argument!r}."
+            )
+        axes[argument] = (
+            named_algorithms(value) if argument == "algorithm" else named_datasets(value)
+        )
+    return axes
 
 
 def algorithm_names(item: pytest.Item) -> dict[int, str]:
     """Return the name that the marker gave this test's algorithm, by the estimator's identity."""
-    if not (isinstance(item, pytest.Function) and hasattr(item, "callspec") and item.parent):
-        return {}
-    identity = id(item.callspec.params.get("algorithm"))
-    names = item.parent.stash.get(_NAMES, {}).get(item.originalname, {}).get(identity)
-    # One estimator under two names: the longest that is in the id is this test's.
-    return (
-        {identity: max(names, key=lambda name: (name in item.callspec.id, len(name)))}
-        if names
-        else {}
-    )
+    for marker in item.iter_markers("mlexp"):
+        if isinstance(item, pytest.Function) and (name := marker.kwargs.get("algorithm_name")):
+            return {id(item.callspec.params["algorithm"]): name}
+    return {}
 
 
 def readable_id(argument: str, value: object) -> str | None:
+    """Return a parameter's part of a test id, or None to leave it to pytest."""
     if isinstance(value, str):
         from pytest_mlexp.secrecy import redact_level
 
@@ -99,15 +94,3 @@ def _marker_arguments(item: pytest.Item) -> dict[str, Any]:
                 value = marker.kwargs[name] = list(value)  # type: ignore[index]
             given.setdefault(name, value)
     return {name: given[name] for name in sorted(given) if given[name] is not None}
-
-
-def _algorithms(algorithms: Any) -> Mapping[str, Any]:
-    from pytest_mlexp.spec.arguments import named_algorithms
-
-    return named_algorithms(algorithms)
-
-
-def _datasets(datasets: Any) -> Mapping[str, Any]:
-    from pytest_mlexp.spec.arguments import named_datasets
-
-    return named_datasets(datasets)

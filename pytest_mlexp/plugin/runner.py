@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
-from pytest_mlexp.errors import Inconclusive, MlexpError
+from pytest_mlexp.errors import Inconclusive, MlexpError, UsageError
 from pytest_mlexp.hashing import root_seed
-from pytest_mlexp.plugin import commands, masking, parametrize, startup
+from pytest_mlexp.plugin import commands, internals, parametrize, startup, summary
 from pytest_mlexp.schedule.messages import Call, Link, Note, Store
 from pytest_mlexp.scores.series import running_test
 from pytest_mlexp.spec.settings import Settings
@@ -21,6 +21,7 @@ from pytest_mlexp.spec.settings import Settings
 if TYPE_CHECKING:
     from pytest_mlexp.claims.verdict import Verdict
     from pytest_mlexp.lab import Lab
+    from pytest_mlexp.records import Claim
     from pytest_mlexp.schedule.transport import Parcels
 
 _PACKAGE = Path(__file__).parents[1]
@@ -51,6 +52,8 @@ class RunningTest:
         self.verdicts: list[Verdict] = []
         self.checked = 0  # how many verdicts have had their chance to be looked at
         self.entries: list[Mapping[str, Any]] = []
+        self.unsaved: list[Claim] = []  # the claims of an attempt that may not be the last
+        self._replaced: list[Claim] = []  # those of earlier attempts
         self._item = item
         self._shaping = shaping
         self._session = session
@@ -65,14 +68,41 @@ class RunningTest:
 
     @property
     def module(self) -> str:
-        return Path(os.path.relpath(self._item.path, self._item.config.rootpath)).as_posix()
+        return commands.relative(self._item.path, self._item.config.rootpath)
 
     def judged(self, verdict: Verdict) -> None:
-        claim = verdict.record
         self.verdicts.append(verdict)
-        self._session.link.send(Store([claim]))
-        # record_property would warn under junit_family=xunit2.
-        self._item.user_properties.append((f"mlexp: {claim.claim}", claim.headline))
+        self.unsaved.append(verdict.record)
+        if not hasattr(
+            self._item, "execution_count"
+        ):  # set by pytest-rerunfailures, if it may retry
+            self.save()
+        if summary.junit_family(self._item.config) != "xunit2":
+            self._item.user_properties.append(summary.junit_property(verdict.record))
+
+    def save(self, first: int = 0) -> None:
+        """Record the claims that are held back, from this position on."""
+        if claims := self.unsaved[first:]:
+            del self.unsaved[first:]
+            self._session.link.send(Store(claims))
+
+    def begin_attempt(self) -> None:
+        """Forget an earlier attempt at this test: only the last one's claims are recorded."""
+        self._replaced += self.unsaved
+        stale = [summary.junit_property(claim) for claim in self.unsaved]
+        properties = self._item.user_properties
+        properties[:] = [each for each in properties if each not in stale]
+        self.verdicts, self.unsaved, self.entries, self.checked = [], [], [], 0
+
+    def finish(self) -> None:
+        """Record the last attempt, and say so if it hides a claim that did not hold before."""
+        last = {(claim.claim, claim.status) for claim in self.unsaved}
+        self.save()
+        for claim in self._replaced:
+            if claim.status != "holds" and (claim.claim, claim.status) not in last:
+                self._session.link.send(
+                    Note(f"an earlier attempt at {self.test}: {claim.headline}")
+                )
 
     def require_looked_at(self) -> None:
         if forgotten := [each for each in self.verdicts[self.checked :] if not each.looked_at]:
@@ -90,12 +120,15 @@ class RunningTest:
 
 
 class Runner:
+    """The hooks around each test. They provide the Lab, and fail a test that ignores a verdict."""
+
     def __init__(self, config: pytest.Config, session: Session) -> None:
         self._config = config
         self._session = session
         self._lab: Lab | None = None
         self._test: RunningTest | None = None
-        self._shared: list[Verdict] = []
+        self._shared: list[Verdict] = []  # made by fixtures that outlive one test
+        self._process = os.getpid()
         token = root_seed.set(session.settings.seed)
         config.add_cleanup(lambda: root_seed.reset(token))
 
@@ -104,6 +137,8 @@ class Runner:
         return commands.shaping_arguments(self._config, self._session.settings)
 
     def lab(self) -> Lab:
+        """Return the Lab that all of this process's tests share."""
+        self._refuse_a_fork()
         if self._lab is None:
             session = self._session
             self._lab = _load_lab()._of_session(
@@ -128,19 +163,38 @@ class Runner:
             return (yield)
         finally:
             running_test.reset(token)
+            self._test.finish()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._current().begin_attempt()
+        outcome = yield  # first, so that a skipped test stays skipped
+        if parametrize.is_experiment(item):
+            self._refuse_a_fork()
+        return outcome
+
+    def _refuse_a_fork(self) -> None:
+        if os.getpid() != self._process:
+            raise UsageError(
+                "This experiment runs in a forked copy of pytest, which cannot store its results. "
+                "Drop --forked or the `forked` marker. To survive a crash, use -n or --mlexp-timeout."
+            )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any]
     ) -> Generator[None, object, object]:
-        verdicts = self._test.verdicts if self._test else []
-        before = len(verdicts)
-        try:
+        test = self._test
+        if test is None or fixturedef.scope == "function":
             return (yield)
-        finally:
-            if fixturedef.scope != "function":  # a later test may be the one to look at them
-                self._shared += verdicts[before:]
-                del verdicts[before:]
+        verdicts, unsaved = len(test.verdicts), len(test.unsaved)
+        try:
+            value = yield
+            test.save(unsaved)  # another attempt at the test would not set this fixture up again
+            return value
+        finally:  # a later test may be the one to look at them
+            self._shared += test.verdicts[verdicts:]
+            del test.verdicts[verdicts:]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, object, object]:
@@ -171,12 +225,10 @@ class Runner:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         if info := call.excinfo:
-            error = info.value
+            error, whole = info.value, self._config.getoption("fulltrace", False)
             if isinstance(error, AssertionError) and not isinstance(error, Inconclusive):
                 _explain(error, [*self._shared, *self._current().verdicts])
-            elif isinstance(error, MlexpError | Warning) and not self._config.getoption(
-                "fulltrace"
-            ):
+            elif isinstance(error, MlexpError | Warning) and not whole:
                 _unlink_our_frames(info.tb)
 
     @pytest.hookimpl(wrapper=True, specname="pytest_runtest_makereport")
@@ -185,7 +237,7 @@ class Runner:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if parametrize.is_experiment(item):
-            masking.mask_report(report)
+            internals.mask_report(report)
         return report
 
     def _current(self) -> RunningTest:

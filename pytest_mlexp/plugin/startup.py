@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 
 class _OwnModules:
+    """An import finder that loads this package's modules in Python's ordinary way."""
+
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: object = None
@@ -30,12 +33,13 @@ def use_installed_bytecode() -> None:
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """Spare the garbage collector the libraries' objects, which live as long as the process."""
+    """Pause the garbage collector while libraries load, since their objects are no garbage."""
+    # Spare Python's last collections too. Freezing any sooner would keep users' objects alive.
+    atexit.register(gc.freeze)
     enabled = gc.isenabled()
     gc.disable()
     try:
         yield
-        gc.freeze()
     finally:
         if enabled:
             gc.enable()

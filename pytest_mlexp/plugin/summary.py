@@ -1,16 +1,18 @@
-"""The closing summary: the claims, why folds were refitted, and the counts."""
+"""The closing summary: the claims, why folds were refitted, and the counts. Also JUnit's part."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
+import pytest
+
+from pytest_mlexp.plugin import internals
 from pytest_mlexp.records import WORST_FIRST, Claim
 from pytest_mlexp.schedule.recorder import Journal
 from pytest_mlexp.spec.settings import Settings
-from pytest_mlexp.words import counted
+from pytest_mlexp.words import counted, printable
 
 _MOST_ROWS = 40
 _MOST_REASONS = 12
@@ -19,7 +21,11 @@ _count = partial(counted, grouping="")  # scripts read these lines
 
 
 def write(
-    terminal: Any, journal: Journal, settings: Settings, lines: Sequence[str], errors: Sequence[str]
+    terminal: pytest.TerminalReporter,
+    journal: Journal,
+    settings: Settings,
+    lines: Sequence[str],
+    errors: Sequence[str],
 ) -> None:
     terminal.section("mlexp")
     everything = terminal.verbosity > 0
@@ -42,7 +48,26 @@ def write(
     terminal.write_line(_counts(journal, settings), bold=True)
 
 
-def _write_claims(terminal: Any, claims: Sequence[Claim], everything: bool) -> None:
+def junit_family(config: pytest.Config) -> str | None:
+    """Return the dialect of the JUnit file, or None if this run writes none."""
+    return config.getini("junit_family") if config.getoption("xmlpath", None) else None
+
+
+def junit_property(claim: Claim) -> tuple[str, str]:
+    """Return a claim as a property. pytest escapes a property's value, but not its name."""
+    return printable(f"mlexp: {claim.claim}"), claim.headline
+
+
+def write_junit(config: pytest.Config, claims: Sequence[Claim]) -> None:
+    """List the claims under <testsuite>, where xunit2 forbids properties under <testcase>."""
+    for claim in claims if junit_family(config) == "xunit2" else ():
+        name, value = junit_property(claim)
+        internals.add_suite_property(config, printable(f"{name} [{claim.test}]"), value)
+
+
+def _write_claims(
+    terminal: pytest.TerminalReporter, claims: Sequence[Claim], everything: bool
+) -> None:
     ordered = sorted(
         claims,
         key=lambda claim: (WORST_FIRST.index(claim.status), not claim.marks, claim.test or ""),
@@ -65,7 +90,7 @@ def _row(claim: Claim) -> tuple[str, str, str, str]:
         claim.status + marks,
         "" if claim.estimate is None else f"{claim.estimate:.3g}",
         "" if claim.p_value is None or "identical" in claim.marks else f"{claim.p_value:.2g}",
-        f"{claim.claim}  [{test}]",
+        printable(f"{claim.claim}  [{test}]"),
     )
 
 

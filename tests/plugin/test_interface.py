@@ -149,7 +149,7 @@ def test_verdicts_reach_the_failure_the_summary_junit_and_the_reports(project, w
     assert shlex.split(rerun) == ["pytest", "--mlexp", *expected]
 
     junit = ElementTree.parse(project.path / "junit.xml")
-    [entry] = junit.findall(".//testcase[@name='test_false']//property")
+    [entry] = [each for each in junit.iter("property") if "::test_false]" in each.get("name")]
     assert entry.get("value").startswith("REFUTED: dummy beats bayes")
     assert len(json.loads((project.path / "out/r.json").read_text())["claims"]) == 6
     assert "dummy beats bayes" in (project.path / "out/r.md").read_text()
