@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Generator
 from functools import cache, cached_property
 from pathlib import Path
 from types import TracebackType
@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
+from pytest_mlexp.claims.context import TestContext
+from pytest_mlexp.claims.verdict import Verdict, was_looked_at
 from pytest_mlexp.errors import Inconclusive, MlexpError, UsageError
 from pytest_mlexp.hashing import root_seed
-from pytest_mlexp.plugin import commands, internals, parametrize, startup, summary
-from pytest_mlexp.schedule.messages import Call, Link, Note, Store
-from pytest_mlexp.scores.series import running_test
+from pytest_mlexp.plugin import commands, internals, parametrize, startup
+from pytest_mlexp.plugin.attempts import Attempts
+from pytest_mlexp.schedule.messages import Call, Link, Note
 from pytest_mlexp.spec.settings import Settings
 
 if TYPE_CHECKING:
-    from pytest_mlexp.claims.verdict import Verdict
     from pytest_mlexp.lab import Lab
-    from pytest_mlexp.records import Claim
     from pytest_mlexp.schedule.transport import Parcels
 
 _PACKAGE = Path(__file__).parents[1]
 
 
-class Session(Protocol):
+class Role(Protocol):
     """What the only process, or an xdist worker, knows of the run."""
 
     settings: Settings
@@ -42,112 +42,31 @@ class Session(Protocol):
         """Return the results database, for reading."""
 
 
-class RunningTest:
-    """Hears of one test's verdicts and baseline entries."""
-
-    def __init__(self, item: pytest.Item, session: Session, shaping: list[str]) -> None:
-        self.test = item.nodeid
-        self.update_baseline: bool = item.config.getoption("mlexp_update_baseline")
-        self.has_siblings = hasattr(item, "callspec")
-        self.verdicts: list[Verdict] = []
-        self.checked = 0  # how many verdicts have had their chance to be looked at
-        self.entries: list[Mapping[str, Any]] = []
-        self.unsaved: list[Claim] = []  # the claims of an attempt that may not be the last
-        self._replaced: list[Claim] = []  # those of earlier attempts
-        self._item = item
-        self._shaping = shaping
-        self._session = session
-
-    @cached_property
-    def rerun(self) -> str:
-        return commands.rerun_command(self._item, self._session.settings.seed, self._shaping)
-
-    @property
-    def names(self) -> Mapping[int, str]:
-        return parametrize.algorithm_names(self._item)
-
-    @property
-    def module(self) -> str:
-        return commands.relative(self._item.path, self._item.config.rootpath)
-
-    def judged(self, verdict: Verdict) -> None:
-        self.verdicts.append(verdict)
-        self.unsaved.append(verdict.record)
-        if not hasattr(
-            self._item, "execution_count"
-        ):  # set by pytest-rerunfailures, if it may retry
-            self.save()
-        if summary.junit_family(self._item.config) != "xunit2":
-            self._item.user_properties.append(summary.junit_property(verdict.record))
-
-    def save(self, first: int = 0) -> None:
-        """Record the claims that are held back, from this position on."""
-        if claims := self.unsaved[first:]:
-            del self.unsaved[first:]
-            self._session.link.send(Store(claims))
-
-    def begin_attempt(self) -> None:
-        """Forget an earlier attempt at this test: only the last one's claims are recorded."""
-        self._replaced += self.unsaved
-        stale = [summary.junit_property(claim) for claim in self.unsaved]
-        properties = self._item.user_properties
-        properties[:] = [each for each in properties if each not in stale]
-        self.verdicts, self.unsaved, self.entries, self.checked = [], [], [], 0
-
-    def finish(self) -> None:
-        """Record the last attempt, and say so if it hides a claim that did not hold before."""
-        last = {(claim.claim, claim.status) for claim in self.unsaved}
-        self.save()
-        for claim in self._replaced:
-            if claim.status != "holds" and (claim.claim, claim.status) not in last:
-                self._session.link.send(
-                    Note(f"an earlier attempt at {self.test}: {claim.headline}")
-                )
-
-    def require_looked_at(self) -> None:
-        if forgotten := [each for each in self.verdicts[self.checked :] if not each.looked_at]:
-            pytest.fail(
-                "This test made a claim and never looked at its verdict. Put `assert` before it.\n"
-                + "\n".join(map(str, forgotten)),
-                pytrace=False,
-            )
-
-    def read_baseline(self) -> tuple[str, bytes | None]:
-        return self._session.link.ask(Call("read_baseline", (self.module,)))
-
-    def propose_baseline(self, entries: Sequence[Mapping[str, Any]]) -> None:
-        self.entries += entries
-
-
 class Runner:
     """The hooks around each test. They provide the Lab, and fail a test that ignores a verdict."""
 
-    def __init__(self, config: pytest.Config, session: Session) -> None:
+    def __init__(self, config: pytest.Config, role: Role) -> None:
         self._config = config
-        self._session = session
+        self._role = role
         self._lab: Lab | None = None
-        self._test: RunningTest | None = None
+        self._test: TestContext | None = None
+        self._checked = 0  # how many of its verdicts have had their chance to be looked at
         self._shared: list[Verdict] = []  # made by fixtures that outlive one test
         self._process = os.getpid()
-        token = root_seed.set(session.settings.seed)
+        token = root_seed.set(role.settings.seed)
         config.add_cleanup(lambda: root_seed.reset(token))
 
     @cached_property
     def _shaping(self) -> list[str]:
-        return commands.shaping_arguments(self._config, self._session.settings)
+        return commands.shaping_arguments(self._config, self._role.settings)
 
     def lab(self) -> Lab:
         """Return the Lab that all of this process's tests share."""
         self._refuse_a_fork()
         if self._lab is None:
-            session = self._session
+            role = self._role
             self._lab = _load_lab()._of_session(
-                session.settings,
-                session.link,
-                self._config.rootpath,
-                session.store,
-                session.parcels,
-                _CurrentTest(self._current),
+                role.settings, role.link, self._config.rootpath, role.store, role.parcels
             )
             self._config.add_cleanup(self._lab.close)
         return self._lab
@@ -157,17 +76,31 @@ class Runner:
         # Before a time limit starts: one that ended the fixture would fail every later test.
         if parametrize.is_experiment(item):
             _load_lab()
-        self._test = RunningTest(item, self._session, self._shaping)
-        token = running_test.set(self._test)
+        self._attempts = Attempts(item, self._role.link)
         try:
-            return (yield)
+            with self._context_of(item).running() as self._test:
+                return (yield)
         finally:
-            running_test.reset(token)
-            self._test.finish()
+            self._attempts.finish()
+
+    def _context_of(self, item: pytest.Item) -> TestContext:
+        link, seed = self._role.link, self._role.settings.seed
+        return TestContext(
+            node_id=item.nodeid,
+            record=self._attempts.record,
+            rerun_command=lambda: commands.rerun_command(item, seed, self._shaping),
+            read_baseline=lambda: link.ask(Call("read_baseline", (_module_of(item),))),
+            update_baseline=item.config.getoption("mlexp_update_baseline"),
+            has_siblings=hasattr(item, "callspec"),
+            algorithm_names=parametrize.algorithm_names(item),
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._current().begin_attempt()
+        test = self._current()
+        # These are empty, unless the test is being retried.
+        test.verdicts, test.baseline_entries, test.gated, self._checked = [], [], {}, 0
+        self._attempts.begin()
         outcome = yield  # first, so that a skipped test stays skipped
         if parametrize.is_experiment(item):
             self._refuse_a_fork()
@@ -177,7 +110,7 @@ class Runner:
         if os.getpid() != self._process:
             raise UsageError(
                 "This experiment runs in a forked copy of pytest, which cannot store its results. "
-                "Drop --forked or the `forked` marker. To survive a crash, use -n or --mlexp-timeout."
+                "Drop --forked or the `forked` marker. With -n, a crash ends only one worker."
             )
 
     @pytest.hookimpl(wrapper=True)
@@ -187,25 +120,25 @@ class Runner:
         test = self._test
         if test is None or fixturedef.scope == "function":
             return (yield)
-        verdicts, unsaved = len(test.verdicts), len(test.unsaved)
+        verdicts, waiting = len(test.verdicts), len(self._attempts.waiting)
         try:
             value = yield
-            test.save(unsaved)  # another attempt at the test would not set this fixture up again
+            self._attempts.save(waiting)  # a retry would not set this fixture up again
             return value
         finally:  # a later test may be the one to look at them
             self._shared += test.verdicts[verdicts:]
             del test.verdicts[verdicts:]
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, object, object]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
         test = self._current()
         try:
             outcome = yield
-            test.require_looked_at()
+            _require_looked_at(test.verdicts[self._checked :])
         finally:
-            test.checked = len(test.verdicts)
-        if test.entries:  # only now: half of a test's entries would replace all of them
-            self._session.link.ask(Call("propose_baseline", (test.module, test.entries)))
+            self._checked = len(test.verdicts)
+        if entries := test.baseline_entries:  # only now, or half of them would replace all
+            self._role.link.ask(Call("propose_baseline", (_module_of(item), entries)))
         return outcome
 
     @pytest.hookimpl(wrapper=True)
@@ -213,13 +146,13 @@ class Runner:
         self, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
         test = self._current()
-        test.checked = len(test.verdicts)  # also where its setup failed
+        self._checked = len(test.verdicts)  # also where its setup failed
         outcome = yield
         # No failure: the test that looks at one may be deselected, or on another worker.
         for verdict in self._shared if nextitem is None else ():
-            if not verdict.looked_at and verdict.record.status != "holds":
-                self._session.link.send(Note(f"no test asserted: {verdict.record.headline}"))
-        test.require_looked_at()
+            if not was_looked_at(verdict) and verdict.record.status != "holds":
+                self._role.link.send(Note(f"no test asserted: {verdict.record.headline}"))
+        _require_looked_at(test.verdicts[self._checked :])
         return outcome
 
     @pytest.hookimpl(tryfirst=True)
@@ -240,19 +173,19 @@ class Runner:
             internals.mask_report(report)
         return report
 
-    def _current(self) -> RunningTest:
+    def _current(self) -> TestContext:
         assert self._test is not None
         return self._test
 
 
-class _CurrentTest:
-    """Stands for whichever test is running, in threads that the test's context does not reach."""
+def _module_of(item: pytest.Item) -> str:
+    return commands.relative(item.path, item.config.rootpath)
 
-    def __init__(self, find: Callable[[], RunningTest]) -> None:
-        self._find = find
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._find(), name)
+def _require_looked_at(verdicts: list[Verdict]) -> None:
+    if forgotten := [str(verdict) for verdict in verdicts if not was_looked_at(verdict)]:
+        advice = "This test made a claim and never looked at its verdict. Put `assert` before it."
+        pytest.fail("\n".join([advice, *forgotten]), pytrace=False)
 
 
 @cache
