@@ -12,6 +12,8 @@ from pytest_mlexp.secrecy import mask
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. The status is 0, or 1 if a replay differs, or 2 after an error."""
+    # On Windows a pipe would get cp1252, which lacks most of the world's letters.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     options = build_parser().parse_args(argv)
     # Imported late, so that --help and a mistyped option are answered at once.
     from pytest_mlexp.cli.commands import dispatch

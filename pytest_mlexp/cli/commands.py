@@ -17,6 +17,7 @@ from pytest_mlexp.words import counted
 
 
 def dispatch(options: Namespace) -> int:
+    """Open the databases, run the subcommand, and return its exit status."""
     options.db = options.db or find_project()[1]
     with ExitStack() as stack:
         # Sources are opened first, so that a mistyped one leaves no half-merged database.
@@ -68,16 +69,8 @@ def prune(store: Store, options: Namespace) -> None:
         say("Nothing was changed. Add --yes to remove them.")
 
 
+# Each function has the name of its subcommand.
 _COMMANDS: dict[str, Callable[[Store, Namespace], int | None]] = {
-    "runs": runs,
-    "show": show,
-    "query": query,
-    "diff": diff,
-    "history": history,
-    "importance": importance,
-    "report": report,
-    "export": export,
-    "merge": merge,
-    "replay": replay,
-    "prune": prune,
+    run.__name__: run
+    for run in (runs, show, query, diff, history, importance, report, export, merge, replay, prune)
 }

@@ -17,7 +17,7 @@ from pytest_mlexp.traits import TIME_METRICS
 # Sums taken in another order, as by a forest on several threads, differ in their last digits.
 TOLERANCE = 1e-9
 
-Row = tuple[Any, ...]
+_Line = tuple[Any, ...]
 
 
 def diff(store: Store, options: Namespace) -> None:
@@ -52,7 +52,7 @@ def compare(store: Store, old: RunRow, new: RunRow, limit: int) -> bool:
     return bool(claims or pairs)
 
 
-def _environment(old: RunRow, new: RunRow) -> Iterator[Row]:
+def _environment(old: RunRow, new: RunRow) -> Iterator[_Line]:
     def facts(run: RunRow) -> dict[str, str]:
         return {
             "seed": str(run.seed),
@@ -74,9 +74,9 @@ def _same(a: float | None, b: float | None) -> bool:
     return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=1e-15) or (a != a and b != b)
 
 
-def _claims(old: Sequence[Claim], new: Sequence[Claim]) -> Iterator[Row]:
-    def numbered(claims: Sequence[Claim]) -> dict[Row, Claim]:
-        seen: Counter[Row] = Counter()
+def _claims(old: Sequence[Claim], new: Sequence[Claim]) -> Iterator[_Line]:
+    def numbered(claims: Sequence[Claim]) -> dict[_Line, Claim]:
+        seen: Counter[_Line] = Counter()
         found = {}
         for claim in claims:  # a test can make one claim several times, as in a loop
             seen[claim.test, claim.claim] += 1
@@ -99,9 +99,9 @@ def _equal(a: Use, b: Use) -> bool:
     return a.values == b.values or all(map(_same, a.values, b.values))
 
 
-def _by_name(uses: Sequence[Use]) -> defaultdict[Row, list[Use]]:
+def _by_name(uses: Sequence[Use]) -> defaultdict[_Line, list[Use]]:
     """Group the distinct sets of scores by their names, which several tests may share."""
-    groups: defaultdict[Row, list[Use]] = defaultdict(list)
+    groups: defaultdict[_Line, list[Use]] = defaultdict(list)
     for use in sorted(uses, key=lambda use: use.test or ""):
         if not use.metric.is_time:
             experiment = use.experiment
@@ -127,7 +127,7 @@ def _metric(use: Use) -> str:
     return use.metric.name if use.metric.part == "test" else f"train_{use.metric.name}"
 
 
-def _names(use: Use) -> Row:
+def _names(use: Use) -> _Line:
     experiment = use.experiment
     return experiment.algorithm, experiment.dataset, levels(experiment.factors), _metric(use)
 
@@ -136,7 +136,7 @@ def _mean(use: Use) -> float:
     return sum(use.values) / len(use.values) if use.values else math.nan
 
 
-def _moved(old: Use, new: Use) -> Row:
+def _moved(old: Use, new: Use) -> _Line:
     from pytest_mlexp.fingerprint import describe_changes
 
     causes = describe_changes(old.experiment.ingredients, new.experiment.ingredients)

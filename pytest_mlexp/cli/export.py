@@ -5,12 +5,12 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from pytest_mlexp.cli.output import Rows, distinct, levels, say, to_csv, to_latex
+from pytest_mlexp.cli.output import Cells, distinct, levels, say, to_csv, to_latex
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store import Store
 from pytest_mlexp.words import counted
 
-Table = tuple[list[str], Rows]
+_ColumnsAndRows = tuple[list[str], Cells]
 
 _SCORES = """
     SELECT run_id, algorithm, dataset, repeat, fold, metric, value, undefined, factors FROM scores
@@ -43,7 +43,9 @@ def export(store: Store, options: Namespace) -> None:
     say(f"Wrote {counted(len(rows), 'row')} to {path}")
 
 
-def _run_table(store: Store, run: int | None, metric: str | None, *, means: bool) -> Table:
+def _run_table(
+    store: Store, run: int | None, metric: str | None, *, means: bool
+) -> _ColumnsAndRows:
     run_id = store.run(run or store.last_scored_run()).run_id
     sql = "SELECT metric FROM means WHERE run_id = ? GROUP BY metric ORDER BY min(series_id)"
     metrics = [name for (name,) in store.query(sql, [run_id])[1]]
@@ -67,7 +69,7 @@ def _run_table(store: Store, run: int | None, metric: str | None, *, means: bool
     return _scores(store, run_id, metric)
 
 
-def _scores(store: Store, run_id: int, metric: str | None) -> Table:
+def _scores(store: Store, run_id: int, metric: str | None) -> _ColumnsAndRows:
     """Return one row a score, with a column for each factor."""
     columns, rows = store.query(_SCORES, {"run": run_id, "metric": metric})
     points = {text: json.loads(text) for text in dict.fromkeys(row[-1] for row in rows)}
@@ -76,7 +78,7 @@ def _scores(store: Store, run_id: int, metric: str | None) -> Table:
     return columns[:-1] + names, [row[:-1] + tails[row[-1]] for row in rows]
 
 
-def _means(store: Store, run_id: int, metric: str) -> Table:
+def _means(store: Store, run_id: int, metric: str) -> _ColumnsAndRows:
     """Return the table of a paper: a row a dataset and level, a column an algorithm."""
     cells: dict[str, dict[str, Any]] = {}
     _, means = store.query(_MEANS, {"run": run_id, "metric": metric})
@@ -92,7 +94,7 @@ def _means(store: Store, run_id: int, metric: str) -> Table:
     return ["dataset", *algorithms], rows
 
 
-def _write_parquet(path: Path, columns: list[str], rows: Rows) -> None:
+def _write_parquet(path: Path, columns: list[str], rows: Cells) -> None:
     try:
         import pyarrow
         import pyarrow.parquet

@@ -23,7 +23,7 @@ def importance(store: Store, options: Namespace) -> None:
     if not evaluations:
         raise UsageError("No such test used scores. `mlexp runs` shows which runs have any.")
     # One experiment alone has nothing to rank, which is worth saying only if there is no other.
-    evaluations = [one for one in evaluations if len(one.results.all_series) > 1] or evaluations
+    evaluations = [one for one in evaluations if _size(one.results) > 1] or evaluations
     refusals = []
     for test, call, results in evaluations:
         title = f"{test} ({call})" if test else call
@@ -38,10 +38,14 @@ def importance(store: Store, options: Namespace) -> None:
         say("", *lines)
 
 
+def _size(results: Results) -> int:
+    return len(results.series) + len(results.failed)
+
+
 def _explain(title: str, results: Results, options: Namespace) -> None:
     title += f", {results.metric(options.metric).name}"
     if count := len(results.failed):
-        failed = f"{count} of {len(results.all_series)} points failed"
+        failed = f"{count} of {_size(results)} points failed"
         if not options.without_failed:
             raise UsageError(
                 f"{failed}, and leaving them out could bias the answer. `mlexp show` lists them, "

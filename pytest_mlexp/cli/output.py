@@ -12,7 +12,7 @@ from pytest_mlexp.words import printable
 
 FORMATS = ("table", "csv", "json")
 
-Rows = Sequence[Sequence[Any]]
+Cells = Sequence[Sequence[Any]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _LATEX = str.maketrans(
@@ -59,11 +59,11 @@ def distinct(names: Iterable[str]) -> list[str]:
     return found
 
 
-def _numeric(rows: Rows, column: int) -> bool:
+def _numeric(rows: Cells, column: int) -> bool:
     return all(isinstance(row[column], int | float | None) for row in rows)
 
 
-def table_lines(columns: Sequence[str], rows: Rows) -> list[str]:
+def table_lines(columns: Sequence[str], rows: Cells) -> list[str]:
     cells = [[cell(value) for value in row] for row in (columns, *rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(columns))]
     pads = [str.rjust if _numeric(rows, column) else str.ljust for column in range(len(columns))]
@@ -72,7 +72,7 @@ def table_lines(columns: Sequence[str], rows: Rows) -> list[str]:
     ]
 
 
-def section(title: str, columns: Sequence[str], rows: Rows, limit: int | None = None) -> None:
+def section(title: str, columns: Sequence[str], rows: Cells, limit: int | None = None) -> None:
     """Print a titled table, if it has rows, without its empty columns."""
     if not rows:
         return
@@ -84,7 +84,7 @@ def section(title: str, columns: Sequence[str], rows: Rows, limit: int | None = 
         say(f"  and {len(rows) - len(shown):,} more; raise --limit to see them")
 
 
-def print_rows(columns: Sequence[str], rows: Rows, format: str) -> None:
+def print_rows(columns: Sequence[str], rows: Cells, format: str) -> None:
     if format == "table":
         say(*table_lines(columns, rows))
     elif format == "csv":
@@ -93,7 +93,7 @@ def print_rows(columns: Sequence[str], rows: Rows, format: str) -> None:
         print(to_json(columns, rows))
 
 
-def to_csv(columns: Sequence[str], rows: Rows) -> str:
+def to_csv(columns: Sequence[str], rows: Cells) -> str:
     """Return CSV in which text that a spreadsheet would run starts with an apostrophe."""
     text = io.StringIO()
     csv.writer(text).writerows(
@@ -103,7 +103,7 @@ def to_csv(columns: Sequence[str], rows: Rows) -> str:
     return text.getvalue()
 
 
-def to_json(columns: Sequence[str], rows: Rows) -> str:
+def to_json(columns: Sequence[str], rows: Cells) -> str:
     def plain(value: object) -> object:
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
@@ -112,7 +112,7 @@ def to_json(columns: Sequence[str], rows: Rows) -> str:
     return "[" + ",\n ".join(json.dumps(record, default=str) for record in records) + "]"
 
 
-def to_latex(columns: Sequence[str], rows: Rows) -> str:
+def to_latex(columns: Sequence[str], rows: Cells) -> str:
     """Return a `tabular` that needs no package."""
 
     def entry(value: object) -> str:

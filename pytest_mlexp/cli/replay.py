@@ -4,7 +4,6 @@ The database may be someone else's, so its arguments are not trusted: pytest has
 import any module (-p) or empty any folder (--basetemp).
 """
 
-import shlex
 import subprocess
 import sys
 from argparse import Namespace
@@ -17,17 +16,10 @@ from pytest_mlexp.cli.project import find_project
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store import RunRow, Store
 from pytest_mlexp.store.backends.location import is_url
+from pytest_mlexp.words import command_line
 
-_FLAGS = ("--mlexp-stop-early",)
-_OPTIONS = (
-    "-k",
-    "-m",
-    "--deselect",
-    "--ignore",
-    "--ignore-glob",
-    "--import-mode",
-    "--mlexp-threads",
-)
+_SELECTING = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob")
+_OPTIONS = (*_SELECTING, "--import-mode", "--mlexp-threads")
 
 
 def find_untrusted(arguments: Sequence[str], root: Path) -> str | None:
@@ -38,7 +30,7 @@ def find_untrusted(arguments: Sequence[str], root: Path) -> str | None:
         if option in _OPTIONS:
             trusted = _plain(value if joined else next(words, "-"))
         else:
-            trusted = word in _FLAGS or (_plain(word) and _inside(word.partition("::")[0], root))
+            trusted = word == "--mlexp-stop-early" or _is_test_path(word, root)
         if not trusted:
             return word
     return None
@@ -49,8 +41,9 @@ def _plain(value: str) -> bool:
     return not value.startswith(("-", "@")) and "\0" not in value
 
 
-def _inside(path: str, root: Path) -> bool:
-    return (root / path).resolve().is_relative_to(root.resolve())
+def _is_test_path(word: str, root: Path) -> bool:
+    path = word.partition("::")[0]
+    return _plain(word) and (root / path).resolve().is_relative_to(root.resolve())
 
 
 def _arguments(run: RunRow, root: Path) -> list[str]:
@@ -64,7 +57,7 @@ def _arguments(run: RunRow, root: Path) -> list[str]:
         raise UsageError(
             f"Run {run.run_id} had {untrusted!r}, which is neither a test path in {root} nor a "
             "selection option. If you trust this command, run it there yourself, then "
-            f"`mlexp diff {run.run_id}`:\n  {shlex.join(['pytest', *arguments])}"
+            f"`mlexp diff {run.run_id}`:\n  {command_line(['pytest', *arguments])}"
         )
     return arguments
 
@@ -75,7 +68,7 @@ def replay(store: Store, options: Namespace) -> int:
     arguments = _arguments(old, root)
     location = options.db if is_url(options.db) else Path(options.db).expanduser().resolve()
     shown = store.label if is_url(location) else location
-    say(f"in {root}: {shlex.join(['pytest', *arguments, f'--mlexp-db={shown}'])}")
+    say(f"in {root}: {command_line(['pytest', *arguments, f'--mlexp-db={shown}'])}")
     sys.stdout.flush()
 
     known = set(store.run_ids())

@@ -31,12 +31,9 @@ def session_arguments(config: pytest.Config, settings: Settings) -> tuple[str, .
     for flag, name in _SELECTING.items():
         if (value := config.getoption(name)) not in ("", "prepend"):
             arguments += [flag, value]
-    for value in config.getoption("deselect") or ():
-        arguments += ["--deselect", value]
-    for value in config.getoption("ignore") or ():
-        arguments += ["--ignore", _from_root(config, value)]
-    for value in config.getoption("ignore_glob") or ():
-        arguments += ["--ignore-glob", value]
+    for flag in ("--deselect", "--ignore", "--ignore-glob"):
+        for value in config.getoption(flag) or ():
+            arguments += [flag, _from_root(config, value) if flag == "--ignore" else value]
     return (*map(conceal, arguments), *shaping_arguments(config, settings))
 
 

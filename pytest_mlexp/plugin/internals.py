@@ -1,4 +1,4 @@
-"""All that the plugin needs of pytest's private parts. Each has a test in test_internals.py."""
+"""All that the plugin needs of pytest's private parts. Tests fail if one of them changes."""
 
 from __future__ import annotations
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,8 @@ from pytest_mlexp.hashing import unique_key
 if TYPE_CHECKING:
     from pytest_mlexp.spec.settings import Settings
 
-_LASTING = {
+# These are also ini keys, such as mlexp_seed.
+_WITH_INI_KEY = {
     "seed": ("N", "the root seed: a whole number, or 'random' (default: 0)"),
     "db": ("PATH_OR_URL", "the results database (default: .mlexp/results.db in the rootdir)"),
     "timeout": ("SECONDS", "a hard limit for each fold (default: none)"),
@@ -28,6 +28,7 @@ _SWITCHES = {
     "stop_early": "fit repeats only until a claim's verdict is settled",
     "update_baseline": "write the baseline files of the selected tests",
 }
+_NUMBERS = {"seed": int, "timeout": float, "threads": int, "max_folds": int}
 
 
 def _flag(name: str) -> str:
@@ -37,7 +38,7 @@ def _flag(name: str) -> str:
 def add(parser: pytest.Parser) -> None:
     group = parser.getgroup("mlexp", "machine-learning experiments")
     group.addoption("--mlexp", action="store_true", help="run the experiments")
-    for name, (metavar, text) in _LASTING.items():
+    for name, (metavar, text) in _WITH_INI_KEY.items():
         group.addoption(_flag(name), metavar=metavar, help=text)
         parser.addini(f"mlexp_{name}", text)
     for name, text in _SWITCHES.items():
@@ -65,26 +66,23 @@ def refuse_without_mlexp(config: pytest.Config) -> None:
 def read_settings(config: pytest.Config) -> Settings:
     from pytest_mlexp.spec.settings import Settings
 
-    numbers: dict[str, Callable[[str], Any]] = {
-        "seed": _seed,
-        "timeout": float,
-        "threads": int,
-        "max_folds": int,
-    }
-    values = {}
-    for name, convert in numbers.items():
-        if text := _lasting(config, name):
+    values: dict[str, Any] = {}
+    for name, convert in _NUMBERS.items():
+        text = _option_or_ini(config, name)
+        if name == "seed" and text == "random":
+            values[name] = secrets.randbelow(2**31)
+        elif text:
             try:
                 values[name] = convert(text)
             except ValueError:
                 raise UsageError(
-                    f"{_flag(name)} cannot be {text!r}. It is {_LASTING[name][1]}."
+                    f"{_flag(name)} cannot be {text!r}. It is {_WITH_INI_KEY[name][1]}."
                 ) from None
     return Settings(
         run=unique_key(),
         fresh=config.getoption("mlexp_fresh"),
         stop_early=config.getoption("mlexp_stop_early"),
-        dask=_lasting(config, "dask") or None,
+        dask=_option_or_ini(config, "dask") or None,
         debug_fold=config.getoption("mlexp_fold"),
         **values,
     )
@@ -94,7 +92,7 @@ def database(config: pytest.Config) -> str:
     """Return a URL or a path. An option's path is from the working folder, others the rootdir."""
     from pytest_mlexp.records import DEFAULT_DATABASE
 
-    location = _lasting(config, "db") or DEFAULT_DATABASE
+    location = _option_or_ini(config, "db") or DEFAULT_DATABASE
     if "://" in location:
         return location
     base = config.invocation_params.dir if config.getoption("mlexp_db") else config.rootpath
@@ -106,9 +104,5 @@ def reports(config: pytest.Config) -> list[Path]:
     return [config.invocation_params.dir / Path(name).expanduser() for name in names]
 
 
-def _lasting(config: pytest.Config, name: str) -> str:
+def _option_or_ini(config: pytest.Config, name: str) -> str:
     return config.getoption(f"mlexp_{name}") or str(config.getini(f"mlexp_{name}"))
-
-
-def _seed(text: str) -> int:
-    return secrets.randbelow(2**31) if text == "random" else int(text)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from pytest_mlexp.cli import main
 from pytest_mlexp.records import MetricRecord
 from pytest_mlexp.store import Store
 from tests.store import samples
@@ -203,3 +204,11 @@ def test_a_repository_without_commits_shows_no_commit(store, cli):
     record(store, [claim("holds")], git_commit=None, git_dirty=True)
 
     assert "dirty" not in cli("runs").out
+
+
+def test_piped_output_is_utf8_whatever_the_systems_encoding(store, monkeypatch):
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr("sys.stdout", pipe)
+
+    assert main(["query", "SELECT 'λ=森' AS name", "--format=csv"]) == 0
+    assert pipe.buffer.getvalue().decode().split() == ["name", "λ=森"]

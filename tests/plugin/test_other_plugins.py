@@ -1,6 +1,7 @@
 """Living with pytest's own plugins, with other people's, and with tests that are no experiments."""
 
 import json
+import os
 from xml.etree import ElementTree
 
 import pytest
@@ -13,6 +14,33 @@ COIN = """
             return {name: heads + rng.normal(scale=0.01)}
 
         return mlexp.trials(toss, repeats=8)
+"""
+
+# What pytest-forked does for a marked test. Its own release does not run on the newest pytest.
+FORKING = """
+    import os
+    import pickle
+
+    import pytest
+    from _pytest.runner import runtestprotocol
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(item, nextitem):
+        if not item.get_closest_marker("forked"):
+            return None
+        hook, file = item.config.hook, item.path.with_suffix(".reports")
+        if (child := os.fork()) == 0:
+            reports = runtestprotocol(item, log=False)
+            data = [hook.pytest_report_to_serializable(config=item.config, report=each)
+                    for each in reports]
+            file.write_bytes(pickle.dumps(data))
+            os._exit(0)
+        os.waitpid(child, 0)
+        for data in pickle.loads(file.read_bytes()):
+            report = hook.pytest_report_from_serializable(config=item.config, data=data)
+            hook.pytest_runtest_logreport(report=report)
+        item.session._setupstate.teardown_exact(nextitem)
+        return True
 """
 
 
@@ -50,9 +78,10 @@ def test_an_error_at_the_end_is_shown_once_whatever_is_switched_off(project, opt
     assert run.output.count("ERROR: no selected test has the fold a/b/0/0") == 1
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
 def test_a_forked_experiment_is_refused_and_other_tests_may_fork(project, workers):
-    pytest.importorskip("pytest_forked")
+    project.write("conftest.py", FORKING)
     project.write(
         "test_forks.py",
         COIN
@@ -73,7 +102,7 @@ def test_a_forked_experiment_is_refused_and_other_tests_may_fork(project, worker
     def test_plain(): ...
     """,
     )
-    run = project.run("-p", "pytest_forked", workers)
+    run = project.run(workers)
 
     assert run.outcomes == {
         "test_first": "ERROR",
