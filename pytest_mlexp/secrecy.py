@@ -43,8 +43,9 @@ _RANDOM = re.compile(r"\d[A-Za-z]+\d[A-Za-z]|[A-Za-z\d]{24}")
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 # name=, 'name': , a header's "Name: ", or the first half of the pair ('name', 'value').
+# pytest's --showlocals pads a name with spaces before its equals sign.
 _ENTRY = re.compile(
-    r"""(?<![\w-])([\w-]++)(?:=(?!=)|\ =\ (?=b?['"])|\\?['"]:\ ?|(?P<header>:\ ))"""
+    r"""(?<![\w-])([\w-]++)(?:=(?!=)|\ ++=\ (?=b?['"])|\\?['"]:\ ?|(?P<header>:\ ))"""
     rf"""|\(['"]([\w-]++)['"],\ (?={_QUOTED}\))"""
 )
 _VALUE = re.compile(
