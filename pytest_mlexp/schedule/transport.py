@@ -8,12 +8,14 @@ import mmap
 import os
 import pickle
 import struct
-from collections import OrderedDict
+import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import cloudpickle
+from cachetools import LRUCache
 
 from pytest_mlexp.data.table import Table
 from pytest_mlexp.fingerprint import fingerprint
@@ -26,7 +28,7 @@ from pytest_mlexp.spec.splits import Splits
 
 MAPPED_BYTES = 4 * 2**20
 _ALIGNMENT = 64
-_OPEN_PARCELS = 256
+_OPEN_PARTS = 256
 
 
 def take_apart(job: Job, name: str) -> dict[str, Any]:
@@ -52,59 +54,79 @@ def put_together(own: Any, code: Any, table: Any = None, splits: Any = None) -> 
     return replace(job, **code, **data)
 
 
-class Parcels:
-    """The board's shelf of parcels, reached through its folder or, from afar, through the link."""
+@contextlib.contextmanager
+def by_value(job: Job) -> Iterator[None]:
+    """Make cloudpickle copy a job's project code, which the receiver then need not import."""
+    names = frozenset().union(*job.modules) - cloudpickle.list_registry_pickle_by_value()
+    modules = [sys.modules[name] for name in names if name in sys.modules]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
 
-    def __init__(self, link: Link, folder: Path | None) -> None:
+
+class Transport:
+    """Stores the parts of jobs under their names, and loads them in other processes.
+
+    The parts are files in `folder`. A process on another machine has none, and reaches the
+    controller's through `link`. Code without a fingerprint is not sent if `needs_key`, since the
+    receiver could not check it.
+    """
+
+    def __init__(self, link: Link | None, folder: Path | None, *, needs_key: bool = True) -> None:
         self._link = link
+        self._needs_key = needs_key
         self._folder = folder
         self._sent: set[str] = set()
         self._large: set[str] = set()
-        self._same: dict[str, bool] = {}  # whether a parcel of code is here what it was there
-        self._opened: OrderedDict[str, Any] = OrderedDict()
+        self._same: dict[str, bool] = {}  # whether some code is here what it was for its sender
+        self._opened: LRUCache[str, Any] = LRUCache(_OPEN_PARTS)
 
     def send(self, job: Job, name: str) -> tuple[str, ...]:
-        """Shelve a job and return its parcels' names, or none if it cannot travel."""
+        """Store a job and return its parts' names, or none if it cannot travel."""
         parts = take_apart(job, name)
         if job.code_name not in self._sent:
-            parts[job.code_name] = (parts[job.code_name], fingerprint(job.code).key)
+            code_key = fingerprint(job.code).key
+            if code_key is None and self._needs_key:
+                return ()
+            parts[job.code_name] = (parts[job.code_name], code_key)
         try:
             for key, part in parts.items():
                 if key not in self._sent:
-                    self._shelve(key, part, own=key in (name, job.code_name))
+                    self._put(key, part, own=key in (name, job.code_name))
                     self._sent.add(key)
-        except Exception:  # any object can refuse to be pickled, and the shelf may be full
+        except Exception:  # any object can refuse to be pickled, and the disk may be full
             return ()
         return tuple(parts)
 
     def receive(self, names: tuple[str, ...]) -> Job | None:
-        """Return a job, or None if its code is not here what it is for its poster."""
+        """Return a job, or None if its code is not here what it is for its sender."""
         if names[0] not in self._opened:
             code, key = self.open(names[1])
             job = put_together(self._fetch(names[0]), code, *map(self.open, names[2:]))
             if names[1] not in self._same:
                 learn_secrets(job.code)
-                self._same[names[1]] = key is not None and fingerprint(job.code).key == key
+                self._same[names[1]] = fingerprint(job.code).key == key
             self._opened[names[0]] = job if self._same[names[1]] else None
         return self.open(names[0])
 
     def mapped(self, key: str) -> Any:
-        """Return a large shelved table that is mapped into memory, or else None."""
+        """Return a large stored table that is mapped into memory, or else None."""
         return self.open(key) if key in self._large else None
 
     def open(self, name: str) -> Any:
         if name not in self._opened:
             self._opened[name] = self._fetch(name)
-        self._opened.move_to_end(name)
-        while len(self._opened) > _OPEN_PARCELS:
-            self._opened.popitem(last=False)
         return self._opened[name]
 
-    def _shelve(self, name: str, part: Any, *, own: bool) -> None:
+    def _put(self, name: str, part: Any, *, own: bool) -> None:
         if self._folder is None:
             content = io.BytesIO()
             _write(part, content)
-            self._link.ask(Call("shelve", (name, content.getvalue())))
+            self._call("shelve", name, content.getvalue())
             return
         path = os.path.join(self._folder, name)
         if own:
@@ -119,9 +141,13 @@ class Parcels:
         if not own and os.path.getsize(path) > MAPPED_BYTES:
             self._large.add(name)
 
+    def _call(self, service: str, *arguments: object) -> Any:
+        assert self._link is not None
+        return self._link.ask(Call(service, arguments))
+
     def _fetch(self, name: str) -> Any:
         if self._folder is None:
-            return _read(self._link.ask(Call("fetch", (name,))))
+            return _read(self._call("fetch", name))
         with open(os.path.join(self._folder, name), "rb") as file:
             if os.fstat(file.fileno()).st_size <= MAPPED_BYTES:
                 return _read(file.read())

@@ -66,6 +66,13 @@ def test_a_learners_exception_fails_its_test_alone_with_its_traceback(project, w
     assert "gathering.py" not in run.output
 
 
+@pytest.fixture(params=["fork", "no fork"])
+def either_start(request, project):
+    if request.param == "no fork":
+        project.write("conftest.py", "import os; vars(os).pop('fork', None)")
+
+
+@pytest.mark.usefixtures("either_start")
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_a_time_limit_and_a_crash_are_stored_and_tried_again(project, write, workers):
     write("""
@@ -77,7 +84,7 @@ def test_a_time_limit_and_a_crash_are_stored_and_tried_again(project, write, wor
         finally:
             mlexp.evaluate(Odd(act), IRIS, cv=2, timeout=timeout)
     """)
-    run = project.run(workers, "--mlexp-timeout=60")
+    run = project.run(workers, "--mlexp-timeout=60", "--import-mode=importlib")
 
     assert list(run.outcomes.values()) == ["PASSED", "FAILED", "FAILED"], run.output
     assert "passed the time limit of 0.5 s" in run.output
@@ -86,9 +93,11 @@ def test_a_time_limit_and_a_crash_are_stored_and_tried_again(project, write, wor
     assert len(project.query("SELECT * FROM folds")) == 2
 
 
-@pytest.mark.parametrize("act", ["crash", "stop"])
+@pytest.mark.parametrize(
+    ("act", "either_start"), [("crash", "no fork"), ("stop", "fork")], indirect=["either_start"]
+)
 def test_a_learner_that_ends_the_only_process_is_not_green_and_is_then_isolated(
-    project, write, act
+    project, write, act, either_start
 ):
     write(f"""
     @pytest.mark.parametrize("act", ["fine", "{act}", "slow"])
@@ -108,6 +117,7 @@ def test_a_learner_that_ends_the_only_process_is_not_green_and_is_then_isolated(
     assert second.counts == (2, 2)
 
 
+@pytest.mark.usefixtures("either_start")
 def test_a_fold_that_kills_its_worker_does_not_go_round_them_all(project, write):
     write("""
     @pytest.mark.parametrize("attempt", range(6))
@@ -140,7 +150,7 @@ def test_the_folds_of_a_killed_helper_are_fitted_by_another(project, write):
             def die_when_helping():
                 while not any(thread.name == "mlexp-helper" for thread in threading.enumerate()):
                     time.sleep(0.05)
-                while "pytest_mlexp.schedule.workers.executors" not in sys.modules:
+                while "pytest_mlexp.schedule.workers.xdist" not in sys.modules:
                     time.sleep(0.05)
                 time.sleep(0.5)
                 os._exit(1)

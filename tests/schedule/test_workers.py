@@ -1,11 +1,11 @@
-"""A Lab with workers of its own."""
+"""A Lab with workers of its own, as forks and with `os.fork` deleted."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
@@ -35,16 +35,19 @@ class Odd(DummyClassifier):
             if self.act == "raise":
                 raise ZeroDivisionError("no margin left")
             if self.act == "crash":
-                os.kill(os.getpid(), signal.SIGKILL)
+                os._exit(0)
             time.sleep(600 if self.act == "hang" else 0)
         time.sleep(0.05)
         return super().fit(X, y)
 
 
-@pytest.fixture
-def lab(tmp_path):
-    with Lab(tmp_path / "results.db", workers=2) as lab:
-        yield lab
+@pytest.fixture(scope="module", params=["fork", "no fork"])
+def lab(request, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "no fork":
+            patch.delattr(os, "fork", raising=False)
+        with Lab(tmp_path_factory.mktemp("workers") / "results.db", workers=2) as lab:
+            yield lab
 
 
 def test_workers_give_the_scores_of_scikit_learn(lab):
@@ -59,18 +62,23 @@ def test_workers_give_the_scores_of_scikit_learn(lab):
         for metric in ("accuracy", "neg_log_loss"):
             expected = cross_validated(model, WINE.X, WINE.y, SPLITS, metric)
             assert values(results[name], metric) == pytest.approx(expected, rel=1e-12)
-    assert len(lab.query("SELECT * FROM folds")) == 18
+    assert len(lab.query("SELECT * FROM folds WHERE algorithm IN ('tree', 'few', 'more')")) == 18
 
 
-def test_the_folds_are_spread_and_no_worker_outlives_the_call(lab):
-    processes = {
-        int(each) for each in values(lab.evaluate(Odd(), WINE, cv=SPLITS, metrics=PROCESS))
-    }
+def test_the_folds_are_spread_and_no_worker_outlives_the_lab(lab, tmp_path):
+    with Lab(tmp_path / "results.db", workers=2) as own:
+        processes = set(values(own.evaluate(Odd(), WINE, cv=SPLITS, metrics=PROCESS)))
 
     assert len(processes - {os.getpid()}) == 2
-    for process in processes:
-        with pytest.raises(ProcessLookupError):
-            os.kill(process, 0)
+    assert not any(psutil.pid_exists(int(process)) for process in processes)
+
+
+def test_a_quick_call_does_not_bring_the_next_one_into_this_process(lab):
+    def where(rng, call):
+        return {"process": os.getpid()}
+
+    for call in range(4):
+        assert os.getpid() not in values(lab.trials(where, repeats=2, call=call))
 
 
 def test_workers_fit_under_the_thread_cap(lab):
@@ -92,9 +100,9 @@ def test_workers_fit_under_the_thread_cap(lab):
 )
 def test_a_fault_is_the_failure_of_the_fold_that_met_it(lab, act, timeout, cause, words):
     with pytest.raises(FoldError, match=f"repeat 0, fold [45].*{words}"):
-        lab.evaluate(Odd(act), WINE, cv=SPLITS, timeout=timeout)
+        lab.evaluate({act: Odd(act)}, WINE, cv=SPLITS, timeout=timeout)
 
-    assert set(lab.query("SELECT cause FROM failures").cause) == {cause}
+    assert set(lab.query(f"SELECT cause FROM failures WHERE algorithm = '{act}'").cause) == {cause}
     assert len(values(lab.evaluate(Odd(), WINE, cv=SPLITS))) == 6
 
 
