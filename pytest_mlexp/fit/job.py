@@ -77,6 +77,12 @@ class _Blame(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class Job(ABC):
+    """Experiments on the same splits, with all that is needed to fit and score any of their folds.
+
+    `modules`, `watched` and `calls` have one entry for each experiment. `previous` and `checks`
+    name folds by the positions of their experiment and their split.
+    """
+
     CODE_FIELDS: ClassVar[tuple[str, ...]]  # those that hold users' objects
 
     code_name: str  # equal for jobs that were made together and have those fields in common
@@ -124,7 +130,7 @@ class Job(ABC):
         return None
 
     def warm_up(self) -> None:
-        """Do the slow preparations, which each forked child would otherwise repeat."""
+        """Do the slow preparations, which must not count against a time limit."""
         with self._capped(), self._watch:
             pass
 
@@ -141,7 +147,7 @@ class Job(ABC):
     def fit(self, tasks: Sequence[FoldGroup], deliver: Deliver) -> None:
         """Fit tasks and deliver their outcomes, or raise FitFailed.
 
-        If they prove slow, it stops after some of them, so that the board can share the rest.
+        If they prove slow, it stops after some of them, so that the scheduler can share the rest.
         """
         with (
             self._capped(),

@@ -22,6 +22,7 @@ def _controller(modules: int) -> ThreadpoolController:
 
 @contextmanager
 def capped(threads: int) -> Iterator[None]:
+    """Limit BLAS, OpenMP and joblib to this many threads inside the block."""
     sizes = [(pool, pool.num_threads) for pool in _controller(len(sys.modules)).lib_controllers]
     pools = [(pool, size) for pool, size in sizes if size != threads]
     before = os.environ.get(_CORES)

@@ -1,4 +1,4 @@
-"""An xdist worker: its link to the controller's board, and its help once its tests are done."""
+"""An xdist worker: its link to the controller's scheduler, and its help once its tests are done."""
 
 from __future__ import annotations
 
@@ -20,11 +20,15 @@ from pytest_mlexp.schedule.messages import RELEASED, Batch, Help, Leave
 from pytest_mlexp.spec.settings import Settings
 
 if TYPE_CHECKING:
-    from pytest_mlexp.schedule.transport import Parcels
+    from pytest_mlexp.schedule.transport import Transport
 
 
 class ChannelLink:
-    """Messages are pickled, since execnet itself carries only small builtins."""
+    """A worker's end of its channel to the controller.
+
+    Each question has a number, and its asker waits on a queue of its own for the reply with that
+    number. Messages are pickled, since execnet itself carries only small builtins.
+    """
 
     def __init__(self, channel: Any) -> None:
         self.released = threading.Event()
@@ -77,6 +81,8 @@ class ChannelLink:
 
 
 class Worker:
+    """The plugin in an xdist worker. The controller has the scheduler, and writes all results."""
+
     def __init__(self, config: pytest.Config) -> None:
         given = config.workerinput["mlexp"]  # type: ignore[attr-defined]
         self.settings: Settings = pickle.loads(given["settings"])
@@ -85,13 +91,13 @@ class Worker:
         self._given = given
 
     @cached_property
-    def parcels(self) -> Parcels | None:
-        from pytest_mlexp.schedule.transport import Parcels
+    def transport(self) -> Transport | None:
+        from pytest_mlexp.schedule.transport import Transport
 
         folder = self._given["folder"]
-        return (
-            Parcels(self.link, Path(folder) if folder else None) if self._given["company"] else None
-        )
+        if not self._given["company"]:
+            return None
+        return Transport(self.link, Path(folder) if folder else None)
 
     @cached_property
     def _store(self) -> Any:
@@ -110,7 +116,7 @@ class Worker:
             outcome = yield
             if not (session.shouldfail or session.shouldstop):
                 if self._given["company"] and "sklearn" in sys.modules:
-                    _ = self._fit  # load the engine while the others plan
+                    _ = self._fit  # load the fitting code while the others plan
                 # In a thread, so that a fit which nobody wants any more cannot hold up the run.
                 threading.Thread(target=self._help, name="mlexp-helper", daemon=True).start()
                 self.link.released.wait()
@@ -123,16 +129,17 @@ class Worker:
     def _fit(self) -> Callable[[Batch], None]:
         with startup.lasting_imports():
             from pytest_mlexp.fingerprint import set_root
-            from pytest_mlexp.schedule.workers.executors import fit_for_another
+            from pytest_mlexp.schedule.workers.process import ProcessWorker
+            from pytest_mlexp.schedule.workers.xdist import help_with
 
-        assert self.parcels is not None
+        assert self.transport is not None
         set_root(self._config.rootpath)
-        return partial(fit_for_another, self.link, self.parcels)
+        return partial(help_with, self.link, self.transport, ProcessWorker())
 
     def _help(self) -> None:
         try:
             while True:
                 batch = self.link.ask(Help())
                 self._fit(batch)
-        except BaseException:  # leaving the board puts the batch back, so nothing is lost
+        except BaseException:  # leaving puts the batch back in the queue, so nothing is lost
             self.link.released.set()

@@ -12,6 +12,8 @@ MAX_SEED = 2**32 - 1
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of a Lab or of a pytest run, checked once and then shared by its processes."""
+
     run: str  # the run's key
     seed: int = 0
     fresh: bool = False

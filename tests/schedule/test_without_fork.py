@@ -86,7 +86,7 @@ def test_a_module_that_a_fit_imports_is_never_a_stale_or_unpatched_copy(
         sys.modules.pop("tuning", None)
         assert limited.trials(read, repeats=2).mean() == level
     monkeypatch.setattr(sys.modules["tuning"], "LEVEL", 4)
-    with pytest.raises(UsageError, match="time limit.*not the same in a new process"):
+    with pytest.raises(UsageError, match=r"time limit.*not the same in a new process"):
         limited.trials(read, repeats=2)
 
 
@@ -205,7 +205,12 @@ def test_a_script_needs_no_main_guard(tmp_path, arguments):
 
 @pytest.mark.parametrize(
     ("platform", "method", "forks"),
-    [("linux", None, True), ("darwin", None, False), ("darwin", "fork", True), ("linux", "spawn", False)],
+    [
+        ("linux", None, True),
+        ("darwin", None, False),
+        ("darwin", "fork", True),
+        ("linux", "spawn", False),
+    ],
 )
 def test_macos_forks_only_on_request(monkeypatch, platform, method, forks):
     monkeypatch.setattr(os, "fork", None, raising=False)

@@ -154,11 +154,11 @@ def test_a_process_that_fits_anothers_job_masks_its_secrets(lab, tmp_path, monke
     with pytest.raises(FoldError, match=r"\*\*\* has expired"):
         lab.evaluate(model, Dataset.from_function(load), cv=2)
     job, tasks = calls[0]
-    names = parcels.Parcels(None, tmp_path).send(job, "job")
+    names = parcels.Transport(None, tmp_path).send(job, "job")
     monkeypatch.setattr(secrecy, "_met", set())  # as in a process that never saw the test
 
     with pytest.raises(FitFailed) as failed:
-        fit(parcels.Parcels(None, tmp_path).receive(names), tasks, print)
+        fit(parcels.Transport(None, tmp_path).receive(names), tasks, print)
     assert "OSError: *** has expired" in failed.value.failure().message
 
 

@@ -154,7 +154,9 @@ def settle(link: Link, assignment: Assignment, ending: Ending) -> None:
             fold = job.experiments[experiments[0]], job.splits[split]
             failure = Failure(*fold, "crash", "It crashed the process that was fitting it.")
             if isinstance(ending, TimedOut):
-                failure = Failure(*fold, "timeout", f"It passed the time limit of {job.timeout:g} s.")
+                failure = Failure(
+                    *fold, "timeout", f"It passed the time limit of {job.timeout:g} s."
+                )
             assignment.deliver([failure])
     link.hold(release)
 
