@@ -19,8 +19,8 @@ from pytest_mlexp.schedule.messages import Link
 from pytest_mlexp.schedule.progress import Progress
 from pytest_mlexp.schedule.provenance import describe_run
 from pytest_mlexp.schedule.recorder import Recorder
-from pytest_mlexp.schedule.transport import Parcels
-from pytest_mlexp.schedule.workers.front import make_pool
+from pytest_mlexp.schedule.transport import Transport
+from pytest_mlexp.schedule.workers.pool import make_pool
 from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.settings import Settings
 
@@ -39,7 +39,7 @@ class Session:
         settings: Settings,
         link: Link,
         store: Callable[[], Store],
-        transport: Parcels | None = None,
+        transport: Transport | None = None,
     ) -> None:
         self.resolver = Resolver(
             settings, link, Planner(settings), make_pool(settings, link), transport

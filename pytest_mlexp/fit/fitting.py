@@ -24,8 +24,8 @@ from pytest_mlexp.fit.shortcuts.answers import answering_once
 from pytest_mlexp.fit.shortcuts.arrays import ignores_names
 from pytest_mlexp.fit.shortcuts.chains import Chain
 from pytest_mlexp.fit.shortcuts.stages import RECENT, Stage, copied, transform
+from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.records import Part
-from pytest_mlexp.schedule.messages import Task
 from pytest_mlexp.spec.estimators import seeds
 from pytest_mlexp.spec.estimators.components import is_frozen
 from pytest_mlexp.spec.estimators.metadata import ignores_target_form, weight_arguments
@@ -110,7 +110,7 @@ class FoldJob(Job):
             for part in self._parts
         }
 
-    def _fit(self, task: Task, caught: Caught) -> Iterator[list[Fit]]:
+    def _fit(self, task: FoldGroup, caught: Caught) -> Iterator[list[Fit]]:
         started = time.perf_counter()
         families, uses = self._arranged(task.experiments)
         drain(caught)

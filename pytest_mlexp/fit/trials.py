@@ -15,10 +15,10 @@ import numpy as np
 
 from pytest_mlexp.fit import clock
 from pytest_mlexp.fit.job import Fit, Job, drain
+from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.randomness import seed_globals
 from pytest_mlexp.records import Fold
-from pytest_mlexp.schedule.messages import Task
 from pytest_mlexp.spec.estimators.seeds import fit_seed
 from pytest_mlexp.traits import TIME_METRICS
 
@@ -46,7 +46,7 @@ class TrialJob(Job):
     def code(self) -> object:
         return self.function
 
-    def _fit(self, task: Task, caught: list[warnings.WarningMessage]) -> Iterator[list[Fit]]:
+    def _fit(self, task: FoldGroup, caught: list[warnings.WarningMessage]) -> Iterator[list[Fit]]:
         repeat = self.splits[task.split].repeat
         drain(caught)
         with self._blaming(0, task.split):

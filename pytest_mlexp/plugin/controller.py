@@ -39,7 +39,7 @@ class Controller:
     hub. Otherwise they run in pytest's only process. Nothing else writes to the database.
     """
 
-    parcels = None
+    transport = None
 
     def __init__(self, config: pytest.Config) -> None:
         self.settings = options.read_settings(config)

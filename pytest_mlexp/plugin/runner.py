@@ -22,7 +22,7 @@ from pytest_mlexp.spec.settings import Settings
 
 if TYPE_CHECKING:
     from pytest_mlexp.lab import Lab
-    from pytest_mlexp.schedule.transport import Parcels
+    from pytest_mlexp.schedule.transport import Transport
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -36,7 +36,7 @@ class Role(Protocol):
     def link(self) -> Link: ...
 
     @property
-    def parcels(self) -> Parcels | None: ...
+    def transport(self) -> Transport | None: ...
 
     def store(self) -> Any:
         """Return the results database, for reading."""
@@ -66,7 +66,7 @@ class Runner:
         if self._lab is None:
             role = self._role
             self._lab = _load_lab()._of_session(
-                role.settings, role.link, self._config.rootpath, role.store, role.parcels
+                role.settings, role.link, self._config.rootpath, role.store, role.transport
             )
             self._config.add_cleanup(self._lab.close)
         return self._lab

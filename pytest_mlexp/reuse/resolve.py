@@ -26,8 +26,8 @@ from pytest_mlexp.reuse.spot_check import Trust
 from pytest_mlexp.schedule import messages
 from pytest_mlexp.schedule.messages import Link, Placement
 from pytest_mlexp.schedule.submit import Submission
-from pytest_mlexp.schedule.transport import Parcels
-from pytest_mlexp.schedule.workers.executors import Executor
+from pytest_mlexp.schedule.transport import Transport
+from pytest_mlexp.schedule.workers.pool import Pool
 from pytest_mlexp.secrecy import mask
 from pytest_mlexp.spec.experiments import Experiment, changed_since
 from pytest_mlexp.spec.plan import Planner
@@ -52,8 +52,8 @@ class Resolver:
     settings: Settings
     link: Link
     planner: Planner
-    pool: Executor
-    transport: Parcels | None
+    pool: Pool
+    transport: Transport | None
     # Each call plans its own experiments, and its results come back with them for more.
     trusts: WeakKeyDictionary[Experiment, Trust] = field(default_factory=WeakKeyDictionary)
     lock: threading.RLock = field(default_factory=threading.RLock)  # a link serves one request
@@ -181,7 +181,7 @@ class _Resolution:
         self._record(previous)
         experiments = sorted((known.experiment for known in wanted), key=lambda e: -e.design.rows)
         new_data = [e.data for e in experiments if e.data and resolver.is_new(e.data.key)]
-        has_workers = self._settings.has_crew
+        has_workers = self._settings.has_workers
         submission = Submission(self._link, resolver.transport, has_workers, new_data)
         kept = {
             known.experiment.key: {kind for fold in folds.values() for kind in fold.kept}
@@ -267,7 +267,7 @@ class _Resolution:
         if is_ours and (trust.wary or self._request.needs_check(known.experiment)):
             # An xdist worker that helps lacks whatever the test has set in an unfamiliar library.
             familiar = known.experiment.algorithm.fingerprint.is_familiar
-            if is_local or familiar or self._settings.has_crew:
+            if is_local or familiar or self._settings.has_workers:
                 trust.add(fold)
         scores = {**(old.scores if old and agrees else {}), **fold.scores}
         known.keep(fold._replace(predictions=None, scores=scores))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
-from pytest_mlexp.fit.work import FittedFold, FoldGroup, FoldResult
+from pytest_mlexp.fit.work import FoldGroup, FoldResult
 from pytest_mlexp.records import ExperimentRecord, Fold, Record, Split
 
 # The number of the one message that is no reply: every test is done, so helpers may go.
@@ -143,4 +143,4 @@ class Link(Protocol):
         """Send a message and wait for the reply. A reply that is an error is raised."""
 
 
-Store, Task, Fitted, Outcome = Save, FoldGroup, FittedFold, FoldResult
+Store = Save

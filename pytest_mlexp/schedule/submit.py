@@ -13,7 +13,7 @@ from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import DatasetRecord
 from pytest_mlexp.schedule.messages import Link, Packed, Placement, Save, Submit, Take, Turn
-from pytest_mlexp.schedule.transport import Parcels
+from pytest_mlexp.schedule.transport import Transport
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 
 
@@ -22,7 +22,7 @@ class Submission:
     """The jobs that one test has submitted together, by name."""
 
     link: Link
-    transport: Parcels | None  # None where no xdist worker could help
+    transport: Transport | None  # None where no xdist worker could help
     has_workers: bool
     new_data: list[SplitDataset]  # that the run has no record of yet
     jobs: dict[str, Job] = field(default_factory=dict)

@@ -35,7 +35,7 @@ class Settings:
             raise UsageError("Dask has its own workers. Give workers= or dask=, not both.")
 
     @property
-    def has_crew(self) -> bool:
+    def has_workers(self) -> bool:
         return bool(self.dask) or self.workers > 1
 
 
