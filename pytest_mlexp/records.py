@@ -98,7 +98,7 @@ class ExperimentRecord:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MetricRecord:
+class MetricSpec:
     key: str  # of its stored scores: the scorer's fingerprint and the part, but not the name
     name: str  # the user's label. It is for show: no logic may read it.
     identity: str = ""  # what it computes (see `traits`); by default the key, equal to no other
@@ -108,7 +108,7 @@ class MetricRecord:
     def __post_init__(self) -> None:
         object.__setattr__(self, "identity", self.identity or self.key)
 
-    def is_same(self, other: MetricRecord) -> bool:
+    def is_same(self, other: MetricSpec) -> bool:
         """Say whether the scores of the two may be compared."""
         return (self.identity, self.greater_is_better) == (other.identity, other.greater_is_better)
 
@@ -133,7 +133,7 @@ class MetricRecord:
         return self.formula.startswith(OWN)
 
 
-MetricSpec = MetricRecord
+MetricRecord = MetricSpec
 
 
 class Basis(NamedTuple):
@@ -227,7 +227,7 @@ class Use:
     experiment: ExperimentRecord
     origin: str  # see Series.origin
     design: Design
-    metric: MetricRecord
+    metric: MetricSpec
     position: int  # among the metrics of its evaluation; 0 is the default for claims
     values: tuple[float, ...]  # for the design's first len(values) splits; none if it failed
     error: str | None = None  # why a sweep's point failed
@@ -274,7 +274,7 @@ Record = (
     AlgorithmRecord
     | DatasetRecord
     | ExperimentRecord
-    | MetricRecord
+    | MetricSpec
     | Fold
     | Rescore
     | Retirement

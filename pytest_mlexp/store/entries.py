@@ -88,7 +88,7 @@ def _fold(fields: list[Any]) -> Fold:
 def _use(fields: dict[str, Any]) -> Use:
     fields["experiment"] = records.ExperimentRecord(**fields["experiment"])
     fields["design"] = design_from(fields["design"])
-    fields["metric"] = records.MetricRecord(**fields["metric"])
+    fields["metric"] = records.MetricSpec(**fields["metric"])
     fields["values"] = tuple(fields["values"])
     fields["basis"] = records.Basis(*fields.get("basis", ()))  # format 1 has none
     return Use(**fields)
@@ -101,7 +101,7 @@ _KINDS: dict[str, Any] = {
     "AlgorithmRecord": records.AlgorithmRecord,
     "DatasetRecord": records.DatasetRecord,
     "ExperimentRecord": records.ExperimentRecord,
-    "MetricRecord": records.MetricRecord,
+    "MetricRecord": records.MetricSpec,
     "Fold": Fold,
     "Rescore": records.Rescore,
     "Retirement": records.Retirement,

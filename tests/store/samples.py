@@ -9,13 +9,13 @@ from pytest_mlexp.records import (
     ExperimentRecord,
     Failure,
     Fold,
-    MetricRecord,
+    MetricSpec,
     Run,
     Split,
     Use,
 )
 
-ACCURACY = MetricRecord(key="accuracy-key", name="accuracy", identity="accuracy")
+ACCURACY = MetricSpec(key="accuracy-key", name="accuracy", identity="accuracy")
 
 
 def run(key="first", **changes):

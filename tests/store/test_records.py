@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pytest_mlexp.errors import StoreError, UsageError
-from pytest_mlexp.records import Failure, MetricRecord, Rescore, Retirement
+from pytest_mlexp.records import Failure, MetricSpec, Rescore, Retirement
 from pytest_mlexp.store import Store
 from pytest_mlexp.store.tables.views import VIEWS
 from tests.store import samples
@@ -135,7 +135,7 @@ def test_a_run_keeps_its_own_names_and_values(store):
 
 
 def test_training_scores_have_their_own_name(store):
-    train = MetricRecord(key="train-key", name="accuracy", part="train")
+    train = MetricSpec(key="train-key", name="accuracy", part="train")
     scores = {ACCURACY.key: 0.5, train.key: 1.0}
     record(store, [fold(scores=scores), use([0.5]), use([1.0], metric=train)])
 

@@ -1,13 +1,13 @@
 import pytest
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import MetricRecord
+from pytest_mlexp.records import MetricSpec
 from pytest_mlexp.results.stored import load_results, stored_results
 from pytest_mlexp.store import Store
 from tests.store import samples
 from tests.store.samples import experiment, record, use
 
-R2 = MetricRecord(key="r2", name="r2")
+R2 = MetricSpec(key="r2", name="r2")
 KNN = experiment("k", algorithm="knn")
 
 
@@ -19,7 +19,7 @@ def store(path):
 
 def test_results_come_from_the_newest_run_with_scores(store):
     record(store, [use([0, 0])])
-    train = MetricRecord(key="train", name="accuracy", identity="accuracy", part="train")
+    train = MetricSpec(key="train", name="accuracy", identity="accuracy", part="train")
     trained = use([1, 1], metric=train, experiment=experiment(factors={"label_noise": 0.2}))
     record(store, [*samples.one_of_each(), trained], "b")
     record(store, [], "c")

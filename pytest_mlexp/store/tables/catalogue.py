@@ -13,7 +13,7 @@ from pytest_mlexp.records import (
     Design,
     ExperimentRecord,
     Level,
-    MetricRecord,
+    MetricSpec,
 )
 from pytest_mlexp.store.entries import design_from, to_json
 from pytest_mlexp.store.tables import schema
@@ -27,13 +27,13 @@ from pytest_mlexp.store.tables.rows import (
     storable,
 )
 
-Described = AlgorithmRecord | DatasetRecord | ExperimentRecord | MetricRecord | Design
+Described = AlgorithmRecord | DatasetRecord | ExperimentRecord | MetricSpec | Design
 
 TABLES: dict[type, Table] = {
     AlgorithmRecord: schema.algorithm,
     DatasetRecord: schema.dataset,
     ExperimentRecord: schema.experiment,
-    MetricRecord: schema.metric,
+    MetricSpec: schema.metric,
     Design: schema.design,
 }
 
@@ -87,7 +87,7 @@ def _columns(record: Described, ids: Mapping[str, int]) -> SqlRow:
                 levels_json(record.factors),
                 to_json(record.ingredients),
             )
-        case MetricRecord():
+        case MetricSpec():
             return (
                 int(record.greater_is_better),
                 storable(record.name),
@@ -158,9 +158,9 @@ def read_experiments(connection: Connection, keys: Iterable[str]) -> dict[str, E
     }
 
 
-def read_metrics(connection: Connection, keys: Iterable[str]) -> dict[str, MetricRecord]:
+def read_metrics(connection: Connection, keys: Iterable[str]) -> dict[str, MetricSpec]:
     return {
-        key: MetricRecord(
+        key: MetricSpec(
             key=key, name=name, identity=identity, greater_is_better=bool(greater), part=part
         )
         for key, _, greater, name, part, identity in _read(connection, schema.metric, keys)

@@ -10,7 +10,7 @@ from math import nan
 
 from sqlalchemy import Connection
 
-from pytest_mlexp.records import Basis, ExperimentRecord, MetricRecord, Use
+from pytest_mlexp.records import Basis, ExperimentRecord, MetricSpec, Use
 from pytest_mlexp.store.tables import schema
 from pytest_mlexp.store.tables.catalogue import keys_by_id, read_designs, read_experiments
 from pytest_mlexp.store.tables.rows import (
@@ -169,7 +169,7 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
                 experiment=_named(experiments[keys[row[0]]], *row[3:6]),
                 origin=origin,
                 design=designs[keys[row[2]]],
-                metric=MetricRecord(
+                metric=MetricSpec(
                     key=keys[row[1]],
                     name=metric,
                     identity=identity,
