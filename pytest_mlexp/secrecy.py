@@ -13,6 +13,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from pytest_mlexp._compat.environ import environment_version
+
 MASK = "***"
 
 # Shorter values, such as "1" or "true", occur in ordinary text by chance.
@@ -21,7 +23,6 @@ _SHORTEST_SECRET = 4
 _SHORTEST_IN_A_NAME = 6
 _SHORTEST_TOKEN = 16
 _PUBLIC_VARIABLES = ("PYTEST_", "USER", "LOGNAME")
-_EACH_TEST = b"PYTEST_CURRENT_TEST"
 
 # These three read a name in snake case.
 _SECRET_NAME = re.compile(
@@ -240,8 +241,7 @@ def _mask_variables(text: str) -> str:
 
 def _environment() -> list[_Variable]:
     """Return the variables worth hiding, longest value first."""
-    # Looking up the undecoded mapping is twenty times quicker than reading os.environ.
-    return _worth_hiding(tuple({**vars(os.environ)["_data"], _EACH_TEST: None}.items()))
+    return _worth_hiding(environment_version())
 
 
 @lru_cache(maxsize=4)

@@ -21,10 +21,8 @@ def dispatch(options: Namespace) -> int:
     options.db = options.db or find_project()[1]
     with ExitStack() as stack:
         # Sources are opened first, so that a mistyped one leaves no half-merged database.
-        options.sources = [
-            stack.enter_context(Store(source, create=False))
-            for source in getattr(options, "sources", ())
-        ]
+        sources = getattr(options, "sources", ())
+        options.sources = [stack.enter_context(Store(each, create=False)) for each in sources]
         store = stack.enter_context(Store(options.db, create=bool(options.sources)))
         try:
             return _COMMANDS[options.command](store, options) or 0

@@ -34,9 +34,8 @@ def compare(store: Store, old: RunRow, new: RunRow, limit: int) -> bool:
     section("environment", ["what", "old", "new"], list(_environment(old, new)), limit)
     claims = list(_claims(store.claims(old.run_id), store.claims(new.run_id)))
     claims.sort(key=lambda row: (row[1] == row[2], "absent" in row[1:3]))
-    section(
-        "claims", ["claim", "old", "new", "old estimate", "new estimate", "test"], claims, limit
-    )
+    columns = ["claim", "old", "new", "old estimate", "new estimate", "test"]
+    section("claims", columns, claims, limit)
 
     pairs = list(_pairs(store.uses(old.run_id), store.uses(new.run_id)))
     names = ["algorithm", "dataset", "factors", "metric"]
@@ -123,13 +122,10 @@ def _pairs(old: Sequence[Use], new: Sequence[Use]) -> Iterator[tuple[Use | None,
         )
 
 
-def _metric(use: Use) -> str:
-    return use.metric.name if use.metric.part == "test" else f"train_{use.metric.name}"
-
-
 def _names(use: Use) -> _Line:
     experiment = use.experiment
-    return experiment.algorithm, experiment.dataset, levels(experiment.factors), _metric(use)
+    metric = use.metric.name if use.metric.part == "test" else f"train_{use.metric.name}"
+    return experiment.algorithm, experiment.dataset, levels(experiment.factors), metric
 
 
 def _mean(use: Use) -> float:

@@ -10,7 +10,7 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store import Store
 from pytest_mlexp.words import counted
 
-_ColumnsAndRows = tuple[list[str], Cells]
+_Sheet = tuple[list[str], Cells]
 
 _SCORES = """
     SELECT run_id, algorithm, dataset, repeat, fold, metric, value, undefined, factors FROM scores
@@ -43,9 +43,7 @@ def export(store: Store, options: Namespace) -> None:
     say(f"Wrote {counted(len(rows), 'row')} to {path}")
 
 
-def _run_table(
-    store: Store, run: int | None, metric: str | None, *, means: bool
-) -> _ColumnsAndRows:
+def _run_table(store: Store, run: int | None, metric: str | None, *, means: bool) -> _Sheet:
     run_id = store.run(run or store.last_scored_run()).run_id
     sql = "SELECT metric FROM means WHERE run_id = ? GROUP BY metric ORDER BY min(series_id)"
     metrics = [name for (name,) in store.query(sql, [run_id])[1]]
@@ -54,10 +52,8 @@ def _run_table(
     if metric is not None and metric not in metrics:
         raise UsageError(f"Run {run_id} has no metric {metric!r}. It has {', '.join(metrics)}.")
     if failed := store.query(_FAILED, [run_id])[1][0][0]:
-        note = (
-            f"Run {run_id} has no scores for {counted(failed, 'failed point')}; see `mlexp show`."
-        )
-        store.notes.append(note)
+        points = counted(failed, "failed point")
+        store.notes.append(f"Run {run_id} has no scores for {points}; see `mlexp show`.")
     if means:
         metric = metric or metrics[0]
         if store.query(_MEANINGS, [run_id, metric])[1][0][0] > 1:
@@ -69,7 +65,7 @@ def _run_table(
     return _scores(store, run_id, metric)
 
 
-def _scores(store: Store, run_id: int, metric: str | None) -> _ColumnsAndRows:
+def _scores(store: Store, run_id: int, metric: str | None) -> _Sheet:
     """Return one row a score, with a column for each factor."""
     columns, rows = store.query(_SCORES, {"run": run_id, "metric": metric})
     points = {text: json.loads(text) for text in dict.fromkeys(row[-1] for row in rows)}
@@ -78,7 +74,7 @@ def _scores(store: Store, run_id: int, metric: str | None) -> _ColumnsAndRows:
     return columns[:-1] + names, [row[:-1] + tails[row[-1]] for row in rows]
 
 
-def _means(store: Store, run_id: int, metric: str) -> _ColumnsAndRows:
+def _means(store: Store, run_id: int, metric: str) -> _Sheet:
     """Return the table of a paper: a row a dataset and level, a column an algorithm."""
     cells: dict[str, dict[str, Any]] = {}
     _, means = store.query(_MEANS, {"run": run_id, "metric": metric})

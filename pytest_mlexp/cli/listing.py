@@ -19,12 +19,12 @@ _RUNS = """
          LEFT JOIN claims c ON c.run_id = r.run_id
     GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1 DESC"""
 _MEANS = """
-    SELECT algorithm, dataset, factors, metric, mean, folds, nullif(undefined, 0),
-           CASE pooled WHEN 1 THEN 'pooled' END FROM means
+    SELECT algorithm, dataset, factors, metric, mean, folds, nullif(undefined, 0) AS undefined,
+           CASE pooled WHEN 1 THEN 'pooled' END AS note FROM means
     WHERE run_id = :run ORDER BY algorithm, dataset, series_id"""
 _FAILURES = """
-    SELECT algorithm, dataset, factors, cause, count(*), min(message) FROM failures
-    WHERE run_id = :run GROUP BY 1, 2, 3, 4 ORDER BY 1, 2"""
+    SELECT algorithm, dataset, factors, cause, count(*) AS folds, min(message) AS message
+    FROM failures WHERE run_id = :run GROUP BY 1, 2, 3, 4 ORDER BY 1, 2"""
 
 
 def _time(started: str) -> str:
@@ -49,21 +49,18 @@ def show(store: Store, options: Namespace) -> None:
         if claim.status != "holds":
             say("", *claim.text.split("\n"))
 
-    names = ["algorithm", "dataset", "factors"]
-    means = store.query(_MEANS, {"run": run.run_id})[1]
-    means[: options.limit] = [
-        (*row[:2], levels(json.loads(row[2])), *row[3:]) for row in means[: options.limit]
+    _show_by_experiment(store, run, "scores", _MEANS, options.limit)
+    _show_by_experiment(store, run, "failures", _FAILURES, options.limit)
+
+
+def _show_by_experiment(store: Store, run: RunRow, title: str, sql: str, limit: int) -> None:
+    """Print a query's answer. Its third column has factors as JSON, and its last a message."""
+    columns, rows = store.query(sql, {"run": run.run_id})
+    rows[:limit] = [
+        (algorithm, dataset, levels(json.loads(factors or "{}")), *rest, last_line(message or ""))
+        for algorithm, dataset, factors, *rest, message in rows[:limit]
     ]
-    section(
-        "scores", [*names, "metric", "mean", "folds", "undefined", "note"], means, options.limit
-    )
-    failures = [
-        (algorithm, dataset, levels(json.loads(factors or "{}")), cause, count, last_line(message))
-        for algorithm, dataset, factors, cause, count, message in store.query(
-            _FAILURES, {"run": run.run_id}
-        )[1]
-    ]
-    section("failures", [*names, "cause", "folds", "message"], failures, options.limit)
+    section(title, columns, rows, limit)
 
 
 def _show_provenance(run: RunRow) -> None:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+from typing import Any
 
 from pytest_mlexp.cli.output import FORMATS
 
@@ -33,47 +34,32 @@ def build_parser() -> ArgumentParser:
         name: commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         for name, summary in _SUMMARIES.items()
     }
-    for command in each.values():
-        command.add_argument(
-            "--db", metavar="PATH_OR_URL", help="default: the one pytest uses here"
-        )
-    for name in ("runs", "query", "history"):
-        each[name].add_argument("--format", choices=FORMATS, default="table")
-    for name in ("runs", "show", "diff", "replay"):
-        each[name].add_argument(
-            "--limit", type=_positive, default=50, help="the most rows in a table (default: 50)"
-        )
-    for name in ("show", "importance", "report", "export"):
-        each[name].add_argument("run", nargs="?", type=_positive, help="default: the newest")
-    _add_own_options(each)
-    return parser
 
+    def add(names: str, *flags: str, **settings: Any) -> None:
+        """Give an argument to each of these subcommands."""
+        for name in names.split():
+            each[name].add_argument(*flags, **settings)
 
-def _add_own_options(each: dict[str, ArgumentParser]) -> None:
-    each["query"].add_argument("sql", metavar="SQL")
-    each["diff"].add_argument("old", nargs="?", type=_positive, help="default: the last but one")
-    each["diff"].add_argument("new", nargs="?", type=_positive, help="default: the newest")
-    each["history"].add_argument(
-        "claim", nargs="?", default="", help="a part of the claim or of its test's id"
-    )
-    each["importance"].add_argument("--test", help="a part of the test's id")
-    each["importance"].add_argument("--metric", help="default: the test's first")
-    each["importance"].add_argument("--interactions", action="store_true", help="list pairs too")
-    each["importance"].add_argument(
-        "--without-failed", action="store_true", help="leave out a sweep's failed points"
-    )
-    each["report"].add_argument(
-        "-o", "--output", type=Path, default=Path("report.html"), help="default: report.html"
-    )
-    each["export"].add_argument(
-        "-o", "--output", type=Path, required=True, help="a .csv, .parquet or .tex file"
-    )
+    optional_run: dict[str, Any] = {"nargs": "?", "type": _positive}
+    add(" ".join(each), "--db", metavar="PATH_OR_URL", help="default: the one pytest uses here")
+    add("runs query history", "--format", choices=FORMATS, default="table")
+    add("runs show diff replay", "--limit", type=_positive, default=50, help="rows (default: 50)")
+    add("show importance report export", "run", **optional_run, help="default: the newest")
+    add("query", "sql", metavar="SQL")
+    add("diff", "old", **optional_run, help="default: the last but one")
+    add("diff", "new", **optional_run, help="default: the newest")
+    add("history", "claim", nargs="?", default="", help="a part of the claim or of its test's id")
+    add("importance", "--test", help="a part of the test's id")
+    add("importance", "--metric", help="default: the test's first")
+    add("importance", "--interactions", action="store_true", help="list pairs too")
+    add("importance", "--without-failed", action="store_true", help="leave out failed points")
+    add("report", "-o", "--output", type=Path, default="report.html", help="default: report.html")
+    add("export", "-o", "--output", type=Path, required=True, help="a .csv, .parquet or .tex file")
     chosen = each["export"].add_mutually_exclusive_group()
     chosen.add_argument("--metric", help="default: all, or for LaTeX the run's first")
     chosen.add_argument("--sql", help="export this query's answer, not a run's scores")
-    each["merge"].add_argument("sources", nargs="+", metavar="SOURCE", help="a path or URL")
-    each["replay"].add_argument("run", type=_positive)
-    each["prune"].add_argument(
-        "--keep", type=_positive, default=10, help="how many of the newest runs (default: 10)"
-    )
-    each["prune"].add_argument("--yes", action="store_true", help="remove; otherwise only show")
+    add("merge", "sources", nargs="+", metavar="SOURCE", help="a path or URL")
+    add("replay", "run", type=_positive)
+    add("prune", "--keep", type=_positive, default=10, help="the newest runs to keep (default: 10)")
+    add("prune", "--yes", action="store_true", help="remove; otherwise only show")
+    return parser

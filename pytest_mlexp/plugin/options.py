@@ -75,9 +75,8 @@ def read_settings(config: pytest.Config) -> Settings:
             try:
                 values[name] = convert(text)
             except ValueError:
-                raise UsageError(
-                    f"{_flag(name)} cannot be {text!r}. It is {_WITH_INI_KEY[name][1]}."
-                ) from None
+                meaning = _WITH_INI_KEY[name][1]
+                raise UsageError(f"{_flag(name)} cannot be {text!r}. It is {meaning}.") from None
     return Settings(
         run=unique_key(),
         fresh=config.getoption("mlexp_fresh"),

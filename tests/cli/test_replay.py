@@ -38,7 +38,8 @@ def test_anything_else_is_shown_and_not_run(store, cli, recorded):
     outcome = cli("replay", 1)
 
     assert (outcome.status, outcome.out) == (2, "")
-    assert f"pytest {recorded} --mlexp --mlexp-seed=0 --mlexp-fresh" in outcome.err
+    expected = f"pytest {recorded} --mlexp --mlexp-seed=0 --mlexp-fresh"
+    assert shlex.split(outcome.err.splitlines()[-1]) == shlex.split(expected)
 
 
 def test_a_script_cannot_be_replayed(store, cli):

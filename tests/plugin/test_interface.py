@@ -218,3 +218,22 @@ def test_a_terminal_shows_the_progress_and_the_time_left(project):
 
     assert re.search(r"mlexp: fitted \d+ of the 20 folds asked for so far, about \d+ s left", shown)
     assert describe(1200, 300, 75).endswith("1,500 folds asked for so far, about 1 min 15 s left")
+
+
+def test_each_case_of_a_marker_has_its_own_name_for_a_shared_estimator(project):
+    project.write(
+        "test_names.py",
+        HEADER
+        + """
+    @pytest.mark.mlexp(algorithms=dict.fromkeys(["nb", "nb-iris"], GaussianNB()), datasets=[IRIS])
+    def test_it(mlexp, algorithm, dataset):
+        assert mlexp.evaluate(algorithm, dataset, cv=5).at_least(0.5)
+    """,
+    )
+
+    assert project.run().code == 0
+    claims = project.query("SELECT test, claim FROM claims ORDER BY length(test)")
+    assert [(test.partition("[")[2], claim.split()[0]) for test, claim in claims] == [
+        ("nb-iris]", "nb"),
+        ("nb-iris-iris]", "nb-iris"),
+    ]
