@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache
 from scipy import sparse
 
 from pytest_mlexp.data.table import Table
@@ -21,13 +21,6 @@ _OVERHEAD = 4096  # of a table, besides its arrays
 T = TypeVar("T")
 
 
-@dataclass
-class _Entry:
-    table: Table
-    size: int
-    recipes: set[Hashable] = field(default_factory=set)
-
-
 class TableCache:
     """Holds each content once, drops the least recently used, and always keeps the newest.
 
@@ -37,58 +30,34 @@ class TableCache:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._size = 0
-        self._entries: OrderedDict[tuple[str, str], _Entry] = OrderedDict()
-        self._recipes: dict[Hashable, Table] = {}
-        self._findings: dict[Hashable, Any] = {}
+        # By key and origin: a table, and the room that it takes.
+        self._tables: LRUCache[Hashable, tuple[Table, int]] = LRUCache(limit, itemgetter(1))
+        self._recipes: LRUCache[Hashable, tuple[str, str]] = LRUCache(_MAX_FINDINGS)
+        self._findings: LRUCache[Hashable, Any] = LRUCache(_MAX_FINDINGS)
 
     def fetch(self, recipe: Hashable, make: Callable[[], Table]) -> Table:
         """Return the recipe's table, making it if it is not held."""
-        table = self._recipes.get(recipe) or make()
-        entry = self._touch(table) or self._add(table, _measure(table))
-        entry.recipes.add(recipe)
-        self._recipes[recipe] = entry.table
-        return entry.table
+        if self._recipes.get(recipe) not in self._tables:
+            table = make()
+            self._recipes[recipe] = identity = table.key, table.origin
+            self._tables.setdefault(identity, (table, min(_measure(table), self._limit)))
+        return self._tables[self._recipes[recipe]][0]
 
     def equal(self, table: Table) -> Table:
         """Return the held table of the same content, or else this one."""
-        entry = self._touch(table)
-        return entry.table if entry else table
+        return self._tables.get((table.key, table.origin), (table, 0))[0]
 
     def adopt(self, table: Table) -> None:
-        """Hold a memory-mapped table in place of any equal one."""
-        recipes = self._remove((table.key, table.origin)) if self._touch(table) else set()
+        """Serve a memory-mapped table from now on, in place of any equal one."""
         # A mapping costs a file descriptor rather than memory.
-        self._add(table, min(_measure(table), self._limit // _MAX_MAPPED)).recipes = recipes
-        self._recipes.update(dict.fromkeys(recipes, table))
+        size = min(_measure(table), self._limit // _MAX_MAPPED)
+        self._tables[table.key, table.origin] = table, size
 
     def remember(self, question: Hashable, find: Callable[[], T]) -> T:
         """Remember something small that costs more to find than the content's key."""
         if question not in self._findings:
-            if len(self._findings) >= _MAX_FINDINGS:
-                self._findings.clear()
             self._findings[question] = find()
         return cast(T, self._findings[question])
-
-    def _touch(self, table: Table) -> _Entry | None:
-        entry = self._entries.get((table.key, table.origin))
-        if entry:
-            self._entries.move_to_end((table.key, table.origin))
-        return entry
-
-    def _add(self, table: Table, size: int) -> _Entry:
-        while self._entries and self._size + size > self._limit:
-            self._remove(next(iter(self._entries)))
-        self._size += size
-        entry = self._entries[table.key, table.origin] = _Entry(table, size)
-        return entry
-
-    def _remove(self, identity: tuple[str, str]) -> set[Hashable]:
-        entry = self._entries.pop(identity)
-        self._size -= entry.size
-        for recipe in entry.recipes:
-            del self._recipes[recipe]
-        return entry.recipes
 
 
 def _measure(table: Table) -> int:

@@ -7,15 +7,16 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pytest_mlexp.data.cache import CACHE
 from pytest_mlexp.data.formats.files import File
 from pytest_mlexp.data.formats.layout import CsvOptions
 from pytest_mlexp.data.formats.openml import OpenML
 from pytest_mlexp.data.formats.roles import Roles
+from pytest_mlexp.data.forms import ClassLabel, Features, Targets
 from pytest_mlexp.data.guards.leaks import Allow, Leak, check_allow
-from pytest_mlexp.data.sources import Bundled, DataSource, Generated, InMemory
+from pytest_mlexp.data.sources import Bundled, BundledName, DataSource, Generated, InMemory
 from pytest_mlexp.data.table import Table, TaskKind
 from pytest_mlexp.data.validation import Content, make_table
 from pytest_mlexp.errors import DataError
@@ -56,13 +57,13 @@ class Dataset:
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: Features,
+        y: Targets,
         *,
         name: str,
-        groups: Any = None,
-        sample_weight: Any = None,
-        positive: Any = None,
+        groups: Targets | None = None,
+        sample_weight: Targets | None = None,
+        positive: ClassLabel | None = None,
         task: TaskKind | None = None,
         allow: Allow = (),
     ) -> None:
@@ -72,16 +73,31 @@ class Dataset:
     @classmethod
     def from_sklearn(
         cls,
-        which: str,
+        which: BundledName,
         *,
         name: str | None = None,
-        positive: Any = None,
+        positive: ClassLabel | None = None,
         task: TaskKind | None = None,
         allow: Allow = (),
     ) -> Dataset:
-        """Use a set bundled with scikit-learn, such as "iris", "wine" or "diabetes"."""
-        return cls.from_source(
-            Bundled(which), which if name is None else name, positive, task, allow
+        """Use a dataset that comes with scikit-learn.
+
+        Parameters
+        ----------
+        which : {"breast_cancer", "diabetes", "digits", "iris", "linnerud", "wine"}
+            The dataset.
+        name : str, optional
+            By default, `which`.
+        positive, task, allow
+            As for `Dataset`.
+
+        Examples
+        --------
+        >>> Dataset.from_sklearn("iris").X.shape
+        (150, 4)
+        """
+        return dataset_of(
+            cls, Bundled(which), which if name is None else name, positive, task, allow
         )
 
     @classmethod
@@ -95,13 +111,13 @@ class Dataset:
         sample_weight: str | None = None,
         drop_missing_target: bool = False,
         name: str | None = None,
-        positive: Any = None,
+        positive: ClassLabel | None = None,
         task: TaskKind | None = None,
         encoding: str = "utf-8",
         missing: str | Iterable[str] = CsvOptions.missing,
         nominal: str | Iterable[str] = (),
         delimiter: str | None = None,
-        decimal: str | None = None,
+        decimal: Literal[".", ","] | None = None,
         header: bool | None = None,
         skip_lines: int | None = None,
         quoted: bool | None = None,
@@ -114,6 +130,8 @@ class Dataset:
 
         Parameters
         ----------
+        path : str or path
+            Its ending tells the format. A relative path starts from the working directory.
         target : str or list of str, optional
             The column or columns to predict. By default, the last that has no other role.
         drop : str or list of str
@@ -140,6 +158,13 @@ class Dataset:
             Whether quotes enclose a CSV file's cells, or are ordinary characters.
         sheet : str, optional
             The name of the worksheet, if several hold a table.
+        positive, task, allow
+            As for `Dataset`.
+
+        Examples
+        --------
+        >>> Dataset.from_file("loans.csv", target="default", drop="id").name
+        'loans'
         """
         options = CsvOptions(
             missing=_names(missing),
@@ -160,7 +185,7 @@ class Dataset:
         path = Path(path).expanduser().absolute()
         file = File(path=path, roles=roles, encoding=encoding, csv=options, sheet=sheet)
         name = file.unpacked.stem if name is None else name
-        return cls.from_source(file, name, positive, task, allow)
+        return dataset_of(cls, file, name, positive, task, allow)
 
     @classmethod
     def from_openml(
@@ -169,51 +194,70 @@ class Dataset:
         *,
         target: str | None = None,
         name: str | None = None,
-        positive: Any = None,
+        positive: ClassLabel | None = None,
         task: TaskKind | None = None,
         allow: Allow = (),
     ) -> Dataset:
-        """Use an OpenML dataset, which scikit-learn downloads once. It is named "openml-61"."""
+        """Use an OpenML dataset, which scikit-learn downloads once.
+
+        Parameters
+        ----------
+        data_id : int
+            The dataset's number at OpenML, which fixes its version.
+        target : str, optional
+            The column to predict. By default, the one that OpenML names.
+        name : str, optional
+            By default, "openml-" and the number.
+        positive, task, allow
+            As for `Dataset`.
+
+        Examples
+        --------
+        >>> Dataset.from_openml(61).name
+        'openml-61'
+        """
         name = f"openml-{data_id}" if name is None else name
-        return cls.from_source(OpenML(data_id, target), name, positive, task, allow)
+        return dataset_of(cls, OpenML(data_id, target), name, positive, task, allow)
 
     @classmethod
     def from_function(
         cls,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         /,
         *,
         name: str | None = None,
-        positive: Any = None,
+        positive: ClassLabel | None = None,
         task: TaskKind | None = None,
         allow: Allow = (),
-        **arguments: Any,
+        **arguments: object,
     ) -> Dataset:
-        """Use what `function(**arguments)` returns: `X, y`, or a dict of "data" and "target".
+        """Use what a loader or a generator returns. It is called when a test needs the data.
 
-        A `random_state` that it accepts and was not given comes from the root seed and the call,
-        so that different settings are independent draws. The default name spells out the call.
+        Parameters
+        ----------
+        function : callable
+            It returns ``X, y``, or a dict of "data", "target" and optionally "groups" and
+            "sample_weight".
+        name : str, optional
+            By default, the call is spelt out.
+        positive, task, allow
+            As for `Dataset`.
+        **arguments
+            Passed to `function`. A `random_state` that it accepts and was not given comes from
+            the root seed and the call, so that different settings are independent draws.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_moons
+        >>> Dataset.from_function(make_moons, noise=0.2).name
+        'make_moons(noise=0.2)'
         """
         source = Generated(function, arguments)
         if name is None:
             name = source.call
             if len(name) > _MAX_NAME:
                 name = f"{name[: _MAX_NAME - 12]}...{digest(name)[:8]})"
-        return cls.from_source(source, name, positive, task, allow)
-
-    @classmethod
-    def from_source(
-        cls,
-        source: DataSource,
-        name: str,
-        positive: Any = None,
-        task: TaskKind | None = None,
-        allow: Allow = (),
-    ) -> Dataset:
-        """Use any `DataSource`. The other forms, and the points of a sweep, are built on this."""
-        dataset = cls.__new__(cls)
-        dataset._define(source, name, positive, task, allow)
-        return dataset
+        return dataset_of(cls, source, name, positive, task, allow)
 
     def _define(
         self, source: DataSource, name: str, positive: Any, task: TaskKind | None, allow: Allow
@@ -228,6 +272,7 @@ class Dataset:
 
     @property
     def name(self) -> str:
+        """What results call the dataset."""
         return self._name
 
     @property
@@ -250,7 +295,23 @@ class Dataset:
         return self.load(root_seed.get()).y.copy()
 
     def load(self, seed: int) -> Table:
-        """Return the checked content as it is now, under a root seed. Never write to it."""
+        """Read and check the data now, as `evaluate` would.
+
+        Parameters
+        ----------
+        seed : int
+            The root seed, on which generated data depends.
+
+        Returns
+        -------
+        Table
+            It has `X`, `y`, `groups` and `sample_weight`. They are shared: never write to them.
+
+        Raises
+        ------
+        DataError
+            If the data cannot be read, or a guard refuses it.
+        """
         try:
             recipe = self._source.recipe(seed)
             if recipe is None:
@@ -268,6 +329,20 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self._name!r})"
+
+
+def dataset_of(
+    kind: type[Dataset],
+    source: DataSource,
+    name: str,
+    positive: ClassLabel | None = None,
+    task: TaskKind | None = None,
+    allow: Allow = (),
+) -> Dataset:
+    """Make a dataset of any source. The named forms, and a sweep's points, are built on this."""
+    dataset = kind.__new__(kind)
+    dataset._define(source, name, positive, task, allow)
+    return dataset
 
 
 def _names(names: Any) -> tuple[str, ...]:

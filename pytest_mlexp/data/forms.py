@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, SupportsFloat, TypeAlias
 
 
 class Shaped(Protocol):
@@ -16,4 +16,4 @@ class Shaped(Protocol):
 # No `Sequence`: a path or a column's name is one.
 Features: TypeAlias = Shaped | list[Any] | tuple[Any, ...]
 Targets: TypeAlias = Features | range
-ClassLabel: TypeAlias = str | int | float
+ClassLabel: TypeAlias = str | SupportsFloat  # which takes in NumPy's numbers

@@ -22,7 +22,7 @@ def make_concept(
     nominal_share: float = 0.0,
     interaction: int = 1,
     complexity: int = 1,
-    random_state: Any = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
 ) -> tuple[pd.DataFrame, NDArray[np.int64]]:
     """Draw a random concept, and examples of it.
 
@@ -31,6 +31,8 @@ def make_concept(
 
     Parameters
     ----------
+    n_samples, n_features, n_classes : int
+        The numbers of rows, features and classes.
     imbalance : float in [0, 1)
         The smallest class is `1 - imbalance` times the size of the largest.
     noise : float in [0, 1]
@@ -42,6 +44,14 @@ def make_concept(
     complexity : int
         How often a numeric feature's effect changes sign. A nominal one has two more values.
     random_state : int or NumPy Generator, optional
+        The seed. `Dataset.from_function` and a sweep give it one if you do not.
+
+    Returns
+    -------
+    X : DataFrame
+        The features, named "x0", "x1" and so on. Numeric ones lie between 0 and 1.
+    y : array of int
+        The classes, numbered from 0.
 
     Examples
     --------

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.randomness import globals_restored, seed_globals
 from pytest_mlexp.secrecy import conceal
 
-_BUNDLED: dict[str, TaskKind] = {
+BundledName = Literal["breast_cancer", "diabetes", "digits", "iris", "linnerud", "wine"]
+_BUNDLED: dict[BundledName, TaskKind] = {
     "breast_cancer": "classification",
     "diabetes": "regression",
     "digits": "classification",
@@ -31,6 +32,8 @@ _BUNDLED: dict[str, TaskKind] = {
 
 
 class DataSource(Protocol):
+    """Where a dataset is read from. A result with a recipe is read once and then cached."""
+
     def read(self, seed: int) -> Content:
         """Return the content under this root seed."""
 
@@ -40,6 +43,8 @@ class DataSource(Protocol):
 
 @dataclass(frozen=True)
 class InMemory:
+    """Arrays or frames that the user holds."""
+
     content: Content
 
     def read(self, seed: int) -> Content:
@@ -51,7 +56,9 @@ class InMemory:
 
 @dataclass(frozen=True)
 class Bundled:
-    name: str
+    """One of the small datasets that come with scikit-learn."""
+
+    name: BundledName
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):

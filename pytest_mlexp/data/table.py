@@ -48,9 +48,12 @@ class Table:
         return self.form.values_key if self.form else self.key
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Rows:
-    """The training or test part of a fold."""
+    """The training or test part of a fold, as `Factor.apply` receives and returns it.
+
+    `take` chooses rows, and ``dataclasses.replace(rows, X=...)`` changes their features.
+    """
 
     X: Any
     y: NDArray[Any]
@@ -58,19 +61,15 @@ class Rows:
     groups: NDArray[Any] | None = None
     sample_weight: NDArray[np.float64] | None = None
 
-    def without_features(self) -> Rows:
-        return Rows(
-            X=None,
-            y=self.y,
-            positions=self.positions,
-            groups=self.groups,
-            sample_weight=self.sample_weight,
-        )
+    @classmethod
+    def of(cls, table: Table) -> Rows:
+        """Return all of a table's rows, which are not copied."""
+        return cls(table.X, table.y, np.arange(len(table.y)), table.groups, table.sample_weight)
 
     def take(self, indices: NDArray[np.intp]) -> Rows:
         """Return a copy of the rows at these indices."""
         return Rows(
-            X=take_rows(self.X, indices),
+            X=None if self.X is None else take_rows(self.X, indices),
             y=self.y[indices],
             positions=self.positions[indices],
             groups=None if self.groups is None else self.groups[indices],

@@ -1,34 +1,34 @@
-"""Fitting estimators on one split, doing the work that they share once."""
+"""From a job and a split to folds. `FoldJob._fit` is the way; its steps follow it in order."""
 
 from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
 
 from pytest_mlexp import randomness
 from pytest_mlexp.data.table import Rows, Table
 from pytest_mlexp.data.targets import targets_of
-from pytest_mlexp.fit import clock, predictions, scoring
+from pytest_mlexp.fit import clock, scoring
 from pytest_mlexp.fit.groups import given_groups
 from pytest_mlexp.fit.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
-from pytest_mlexp.fit.predictions import best_response, response_name
+from pytest_mlexp.fit.predictions import best_response
+from pytest_mlexp.fit.responses import WantedResponses, respond
 from pytest_mlexp.fit.shortcuts import ensembles
-from pytest_mlexp.fit.shortcuts.answers import answering_once
 from pytest_mlexp.fit.shortcuts.arrays import ignores_names
 from pytest_mlexp.fit.shortcuts.chains import Chain
-from pytest_mlexp.fit.shortcuts.stages import RECENT, Stage, copied, transform
+from pytest_mlexp.fit.shortcuts.stages import RECENT, SharedStages, Stage, copied, transform
+from pytest_mlexp.fit.templates import Template
 from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.records import Part
-from pytest_mlexp.spec.estimators import seeds
 from pytest_mlexp.spec.estimators.components import is_frozen
 from pytest_mlexp.spec.estimators.metadata import ignores_target_form, weight_arguments
+from pytest_mlexp.spec.estimators.seeds import fit_seed
 from pytest_mlexp.spec.factors.treatment import Treatment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.problem import Problem
@@ -36,11 +36,24 @@ from pytest_mlexp.spec.splits import Splits
 
 # Families, each with its largest member first, and how many of them pass through each prefix.
 Arrangement = tuple[list[list[int]], Mapping[str, int]]
-_AS_IT_IS = nullcontext()
+
+
+class _Step(NamedTuple):
+    """One step of a chain, and the cheaper forms of the data that make no difference to it."""
+
+    template: Template
+    takes_arrays: bool  # for a numeric DataFrame
+    takes_plain_targets: bool  # an array for a pandas `y`
 
 
 @dataclass(kw_only=True, eq=False)
 class FoldJob(Job):
+    """Experiments on the same data and treatment, each with its estimator as a chain of steps.
+
+    Chains that begin alike share their leading steps. Those that differ only in the size of a
+    final ensemble are a family, which is read from one fit of its largest member.
+    """
+
     CODE_FIELDS = ("chains", "treatment", "scorers")
 
     problem: Problem
@@ -67,65 +80,43 @@ class FoldJob(Job):
         scorers = [(each.function, each.options) for each in self.scorers if not each.builtin]
         return [chain.steps for chain in self.chains], self.treatment.levels, scorers
 
-    @cached_property
-    def _templates(self) -> list[list[seeds.Template]]:
-        return [chain.templates() for chain in self.chains]
-
-    @cached_property
-    def _takes_arrays(self) -> list[list[bool]]:
-        """By chain and step. Project code could notice that a model has no feature names."""
-        hidden = not self.pause and not any(scorer.needs_model for scorer in self.scorers)
-        return [
-            [hidden and not modules and ignores_names(step) for step in chain.steps]
-            for chain, modules in zip(self.chains, self.modules, strict=True)
-        ]
-
-    @cached_property
-    def _takes_plain_targets(self) -> list[list[bool]]:
-        """By chain and step: whether an array will do for a pandas `y`."""
-        return [
-            [not (self.pause or modules) and ignores_target_form(step) for step in chain.steps]
-            for chain, modules in zip(self.chains, self.modules, strict=True)
-        ]
-
-    def _targets(self, experiment: int, step: int, train: Rows) -> Any:
-        table = self.problem.table
-        if table.form is None or self._takes_plain_targets[experiment][step]:
-            return train.y.copy()
-        return targets_of(table, train)
-
-    @cached_property
-    def _parts(self) -> tuple[Part, ...]:
-        asked = {part for part, _ in (*self.required, *self.optional)}
-        return ("test", "train") if "train" in asked else ("test",)
-
-    @cached_property
-    def _methods(self) -> dict[Part, tuple[list[tuple[str, ...]], list[str]]]:
-        """By part: the required methods and the optional ones, besides predict."""
-        return {
-            part: (
-                [each for at, each in self.required if at == part and each != ("predict",)],
-                [each for at, each in self.optional if at == part and each != "predict"],
-            )
-            for part in self._parts
-        }
-
     def _fit(self, task: FoldGroup, caught: Caught) -> Iterator[list[Fit]]:
-        started = time.perf_counter()
-        families, uses = self._arranged(task.experiments)
+        started, split = time.perf_counter(), task.split
+        families, users = self._arranged(task.experiments)
         drain(caught)
-        with self._blaming(task.experiments[0], task.split):
-            rows = self._rows(task.split)
-        inputs = {part: rows[part].X for part in self._parts}
-        raw = Stage(rows["train"].X, inputs, warnings=tuple(drain(caught)))
-        if "train" in inputs or any(scorer.needs_model for scorer in self.scorers):
-            raw = raw.private()
-        stages = {"": raw}
-        users = dict(uses)
-        for members in families:
-            with self._blaming(members[0], task.split):
-                stage = self._lead(members[0], task.split, rows["train"], stages, users, caught)
-            yield self._fit_family(members, task.split, rows, stage, caught)
+        with self._blaming(task.experiments[0], split):
+            rows = self._rows(split)
+        shared = SharedStages(self._first_stage(rows, caught), users)
+        truth = {part: replace(rows[part], X=None) for part in self._wanted}
+        for family in families:
+            largest = family[0]
+            with self._blaming(largest, split):
+                stage = self._fit_leading_steps(largest, split, rows["train"], shared, caught)
+                model, seconds = self._fit_last_step(largest, split, rows["train"], stage)
+            warned = [*stage.warnings, *drain(caught)]
+            fits, unread = [], []
+            for member in family:
+                size = self.chains[member].size
+                own, fit_time = model, stage.fit_time.plus(seconds) if member == largest else None
+                if size and member != largest:
+                    own = ensembles.first_members(model, size)
+                if own is None:
+                    unread.append(member)
+                    continue
+                fit = Fit(
+                    experiment=member, split=split, fit_time=fit_time, warnings=warned, truth=truth
+                )
+                with self._blaming(member, split):
+                    for part, wanted in self._wanted.items():
+                        respond(own, fit, part, stage, wanted, self.problem, shares_rows=bool(size))
+                    fit.warnings = [*warned, *drain(caught)]
+                    self._score_model(own, fit, stage, rows)
+                    drain(caught)
+                fits.append(fit)
+            yield fits
+            for member in unread:
+                yield from self._fit(FoldGroup(split, (member,)), caught)
+            # Where the shared steps cost next to nothing, other workers may as well fit the rest.
             spent = time.perf_counter() - started
             if spent > DELIVERY_SECONDS and stage.fit_time.wall + stage.predict_time < spent / 20:
                 return
@@ -145,152 +136,72 @@ class FoldJob(Job):
         rows: dict[Part, Rows] = {"train": train, "test": test}
         if not self.chains[0].pairwise:
             return rows
+        # A precomputed kernel has a column for each row, and a model sees the training rows' only.
         return {
             part: replace(each, X=getattr(each.X, "iloc", each.X)[:, train.positions])
             for part, each in rows.items()
         }
 
-    def _lead(
-        self,
-        experiment: int,
-        split: int,
-        train: Rows,
-        stages: dict[str, Stage],
-        users: dict[str, int],
-        caught: Caught,
+    def _first_stage(self, rows: dict[Part, Rows], caught: Caught) -> Stage:
+        inputs = {part: rows[part].X for part in self._wanted}
+        stage = Stage(rows["train"].X, inputs, warnings=tuple(drain(caught)))
+        # A step may overwrite its input, which these would read afterwards.
+        return stage.private() if "train" in inputs or self._model_scorers else stage
+
+    def _fit_leading_steps(
+        self, experiment: int, position: int, train: Rows, shared: SharedStages, caught: Caught
     ) -> Stage:
-        """Fit a chain's leading steps, from the furthest stage that another chain has reached."""
-        chain, place = self.chains[experiment], (self.setting, self._parts, self.splits[split].key)
-        keys = ("", *chain.prefixes)
+        """Return the last step's input, starting from the furthest stage that is at hand."""
+        chain, split = self.chains[experiment], self.splits[position]
+        keys, place = ("", *chain.prefixes), (self.setting, *self._wanted, split.key)
         lasting = chain.prefixes[: chain.library_steps] if self.setting else ()
         for key in reversed(lasting):
             if recent := RECENT.get((key, *place)):
-                stages[key] = recent
+                shared.stages[key] = recent
                 break
-        for index, key in enumerate(keys):
-            users[key] -= 1
-            if key in stages:
-                depth = index
-        stage = stages[keys[depth]]
-        repeat, fold = self.splits[split].repeat, self.splits[split].fold
+        depth = shared.enter(keys)
+        stage = shared.stages[keys[depth]]
         if stage.state is None:
-            randomness.seed_globals(seeds.fit_seed(self.seed, repeat, fold, "global"))
+            randomness.seed_globals(fit_seed(self.seed, split.repeat, split.fold, "global"))
         else:
             randomness.set_global_state(stage.state)
-        for index in range(depth, len(keys)):
-            following = users[keys[index + 1]] if index + 1 < len(keys) else 0
-            if users[keys[index]] > following:  # a later chain branches off here
-                stages[keys[index]] = stage
-                stage = stage.private()
-            else:
-                stages.pop(keys[index], None)
-            if self._takes_arrays[experiment][index]:
+        for index, step in enumerate(self._steps[experiment][depth:], depth):
+            stage = shared.take(keys, index, stage)
+            if step.takes_arrays:
                 stage = stage.as_arrays()
-            if index + 1 < len(keys):
-                step = self._templates[experiment][index].build(self.seed, repeat, fold)
-                stage = transform(
-                    step, stage, self._targets(experiment, index, train), train, caught
-                )
-                if index < len(lasting):
-                    RECENT.keep((lasting[index], *place), stage)
+            if index < len(chain.prefixes):
+                transformer = step.template.build(self.seed, split.repeat, split.fold)
+                stage = transform(transformer, stage, self._targets(step, train), train, caught)
+            if index < len(lasting):
+                RECENT.keep((lasting[index], *place), stage)
         return stage
 
-    def _fit_family(
-        self, members: list[int], split: int, rows: dict[Part, Rows], stage: Stage, caught: Caught
-    ) -> list[Fit]:
-        place, train = self.splits[split], rows["train"]
-        with self._blaming(members[0], split):
-            model = self._templates[members[0]][-1].build(self.seed, place.repeat, place.fold)
-            X, y = stage.X, self._targets(members[0], -1, train)  # the debugger's names for them
-            weights = weight_arguments(model, train)
-            with given_groups(model, train, weighted=bool(weights)) as groups:
-                if self.pause:
-                    breakpoint()
-                started = clock.now()
-                # A frozen model's fit would only look for scikit-learn's signs of a fit.
-                if not is_frozen(model):
-                    model.fit(X, y, **weights, **groups)
-                seconds = clock.since(started)
-        warned = [*stage.warnings, *drain(caught)]
-        truth = {part: rows[part].without_features() for part in self._parts}
-        fits = []
-        for member in members:
-            size, whole = self.chains[member].size, member == members[0]
-            fit = Fit(
-                experiment=member,
-                split=split,
-                fit_time=stage.fit_time.plus(seconds) if whole else None,
-                warnings=warned,
-                truth=truth,
-            )
-            with self._blaming(member, split):
-                own = model if whole or size is None else ensembles.resized(model, size)
-                self._predict(own, fit, stage)
-                fit.warnings = [*warned, *drain(caught)]
-                self._score_model(own, fit, stage, rows)
-                drain(caught)
-            fits.append(fit)
-        return fits
+    def _fit_last_step(
+        self, experiment: int, position: int, train: Rows, stage: Stage
+    ) -> tuple[Any, clock.Seconds]:
+        step, split = self._steps[experiment][-1], self.splits[position]
+        model = step.template.build(self.seed, split.repeat, split.fold)
+        X, y = stage.X, self._targets(step, train)  # the debugger's names for them
+        weights = weight_arguments(model, train)
+        with given_groups(model, train, weighted=bool(weights)) as groups:
+            if self.pause:
+                breakpoint()
+            started = clock.now()
+            # A frozen model's fit would only look for scikit-learn's signs of a fit.
+            if not is_frozen(model):
+                model.fit(X, y, **weights, **groups)
+            return model, clock.since(started)
 
-    def _predict(self, model: Any, fit: Fit, stage: Stage) -> None:
-        for part, X in stage.inputs.items():
-            methods = self._offered(model, part, fit.kinds)
-            rows, latest, several = len(fit.truth[part].y), [X], len(methods) > 1
-            with answering_once(model, latest) if several else _AS_IT_IS:
-                for method, required in methods.items():
-                    started = clock.wall()
-                    if several or self.chains[fit.experiment].size:
-                        latest[0] = copied(X)  # a model with copy=False in it overwrites them
-                    try:
-                        values = predictions.predict(model, method, latest[0], rows, self.problem)
-                    except Exception:
-                        if required:
-                            raise
-                        continue  # nothing needs it yet; whatever does will refit and see why
-                    fit.arrays[response_name(part, method)] = values
-                    fit.kinds.append(response_name(part, method))
-                    if part == "test" and method == "predict":
-                        fit.predict_time = stage.predict_time + clock.wall() - started
-
-    def _offered(self, model: Any, part: Part, kinds: list[str]) -> dict[str, bool]:
-        """Return the methods to call, and whether each is required. Mark the lacking in `kinds`."""
-        required, optional = self._methods[part]
-        offered, lacking = {"predict": True}, []
-        for choice in required:
-            for method in choice:
-                if method in offered or predictions.offers(model, method):
-                    offered[method] = True
-                    break
-                lacking.append(method)
-            else:
-                raise AttributeError(
-                    f"{type(model).__name__} has no {' or '.join(choice)}. Choose a metric that "
-                    "needs only labels, or a model that gives such scores."
-                )
-        for method in optional:
-            try:
-                if predictions.offers(model, method):
-                    offered.setdefault(method, False)
-                else:
-                    lacking.append(method)
-            except Exception:  # a property that refuses
-                continue
-        kinds += [
-            predictions.not_offered(response_name(part, method))
-            for method in dict.fromkeys(lacking)
-        ]
-        return offered
+    def _targets(self, step: _Step, train: Rows) -> Any:
+        return train.y.copy() if step.takes_plain_targets else targets_of(self.table, train)
 
     def _score_model(self, last: Any, fit: Fit, stage: Stage, rows: dict[Part, Rows]) -> None:
-        for scorer in self.scorers:
-            if scorer.needs_model:
-                names = self.chains[fit.experiment].names
-                model = (
-                    Pipeline(list(zip(names, (*stage.steps, last), strict=True))) if names else last
-                )
-                part = rows[scorer.record.part]
-                own = replace(part, X=copied(part.X), y=targets_of(self.problem.table, part))
-                fit.scores[scorer.record.key] = scoring.score_model(scorer, model, own)
+        names = self.chains[fit.experiment].names
+        for scorer in self._model_scorers:
+            model = Pipeline(list(zip(names, (*stage.steps, last), strict=True))) if names else last
+            part = rows[scorer.record.part]
+            own = replace(part, X=copied(part.X), y=targets_of(self.table, part))
+            fit.scores[scorer.record.key] = scoring.score_model(scorer, model, own)
 
     def _score(self, fits: Sequence[Fit]) -> None:
         found: dict[tuple[Part, tuple[str, ...]], scoring.Predicted] = {}
@@ -311,6 +222,39 @@ class FoldJob(Job):
                     fit.scores[scorer.record.key] = score
 
     def _compared(self, scores: Mapping[str, float]) -> Mapping[str, float]:
+        return {each.record.key: scores[each.record.key] for each in self._model_scorers}
+
+    @cached_property
+    def _model_scorers(self) -> list[Scorer]:
+        return [scorer for scorer in self.scorers if scorer.needs_model]
+
+    @cached_property
+    def _steps(self) -> list[list[_Step]]:
+        """By experiment. Project code, or the debugger, could notice another form of the data."""
+        steps = []
+        for chain, modules in zip(self.chains, self.modules, strict=True):
+            unseen = not (self.pause or modules)
+            steps.append(
+                [
+                    _Step(
+                        template,
+                        unseen and not self._model_scorers and ignores_names(template.estimator),
+                        unseen and ignores_target_form(template.estimator),
+                    )
+                    for template in chain.templates()
+                ]
+            )
+        return steps
+
+    @cached_property
+    def _wanted(self) -> dict[Part, WantedResponses]:
+        """The parts to predict, of which the test part is always one."""
+        asked = {part for part, _ in (*self.required, *self.optional)}
+        parts: tuple[Part, ...] = ("test", "train") if "train" in asked else ("test",)
         return {
-            each.record.key: scores[each.record.key] for each in self.scorers if each.needs_model
+            part: WantedResponses(
+                [each for at, each in self.required if at == part and each != ("predict",)],
+                [each for at, each in self.optional if at == part and each != "predict"],
+            )
+            for part in parts
         }

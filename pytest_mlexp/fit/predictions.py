@@ -1,4 +1,4 @@
-"""Taking predictions from a model, and keeping them as bytes that are no pickle."""
+"""The names of a fold's predictions, and keeping them as bytes that are no pickle."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_mlexp.records import Part
-from pytest_mlexp.spec.problem import Problem
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -41,64 +40,6 @@ def best_response(kept: Iterable[str], part: Part, methods: Iterable[str]) -> st
         if not_offered(response) not in kept:
             return None
     return None
-
-
-def offers(model: Any, method: str) -> bool:
-    if method == HARD_VOTES:
-        return getattr(model, "voting", None) == "hard" and hasattr(model, "le_")
-    return hasattr(model, method)
-
-
-def predict(model: Any, method: str, X: Any, rows: int, problem: Problem) -> NDArray[Any]:
-    """Call a response method. Return labels as codes, and scores with a column for each class."""
-    output = _hard_votes(model, X) if method == HARD_VOTES else getattr(model, method)(X)
-    if isinstance(output, list) and method != "predict" and problem.y.ndim == 2:
-        output = np.column_stack([label[:, -1] for label in output])
-    values = np.asarray(output.toarray() if hasattr(output, "toarray") else output)
-    if method == "predict":
-        if problem.y.ndim == 1 and values.shape == (rows, 1):
-            values = values[:, 0]
-        if values.shape != (rows, *problem.y.shape[1:]):
-            raise ValueError(f"predict returned the shape {values.shape} for {rows} rows.")
-    if problem.classes is None:
-        return values.astype(float) if values.dtype == object else values
-    if method == "predict":
-        return problem.encode(values).astype(np.min_scalar_type(len(problem.classes)))
-    return _align(values, getattr(model, "classes_", problem.classes), method, problem)
-
-
-def _hard_votes(model: Any, X: Any) -> NDArray[np.float64]:
-    ballots = model.transform(X)[:, :, None] == np.arange(len(model.classes_))
-    weights = model.weights and [
-        weight
-        for (_, member), weight in zip(model.estimators, model.weights, strict=True)
-        if member != "drop"
-    ]
-    return np.average(ballots, axis=1, weights=weights)
-
-
-def _align(values: NDArray[Any], known: Any, method: str, problem: Problem) -> NDArray[Any]:
-    assert problem.classes is not None
-    if values.dtype.kind != "f":
-        values = values.astype(float)
-    if values.ndim == 1 and method == "predict_proba":
-        values = np.column_stack([1 - values, values])
-    if values.ndim == 2 and values.shape[1] < len(known) and method == "predict_proba":
-        raise ValueError(
-            f"predict_proba gave {values.shape[1]} columns for {len(known)} classes. Set classes_ "
-            "in fit, so that they can be matched where a training part lacks a class."
-        )
-    if np.array_equal(known, problem.classes):
-        return values
-    if values.ndim == 1:
-        if len(problem.classes) == 2:
-            return values if problem.encode(known)[-1] else -values
-        values = np.column_stack([-values, values])
-    # A class that the training part lacked can never be chosen.
-    absent = np.finfo(values.dtype).min if method == "decision_function" else 0
-    aligned = np.full((len(values), len(problem.classes)), absent, dtype=values.dtype)
-    aligned[:, problem.encode(known)] = values
-    return aligned
 
 
 def encode(arrays: Mapping[str, NDArray[Any]]) -> bytes:

@@ -41,16 +41,26 @@ ScoringFunction: TypeAlias = Callable[[Any, Any, Any], SupportsFloat]
 
 @dataclass(frozen=True)
 class Metric:
-    """A scorer, or a function `f(model, X, y)`, with the direction that counts as better.
+    """A metric with options. Give it in the `metrics` mapping, under its label.
 
-    With `greater_is_better=False`, a loss is reported as itself, even if its scorer negates it.
+    Parameters
+    ----------
+    scorer : str or callable
+        A scorer's name, a scorer of scikit-learn, or a function ``f(model, X, y)``.
+    greater_is_better : bool, optional
+        By default, as the scorer has it. With False, a loss is reported as itself, even if its
+        scorer negates it.
+    pooled : bool
+        Whether always to score all of a repeat's predictions at once, and not fold by fold.
 
+    Examples
+    --------
     >>> leaves = Metric(lambda model, X, y: model.get_n_leaves(), greater_is_better=False)
     """
 
-    scorer: Any
-    greater_is_better: bool | None = None  # by default, as the scorer has it
-    pooled: bool = False  # whether to score all of a repeat's predictions as one, always
+    scorer: str | ScoringFunction
+    greater_is_better: bool | None = None
+    pooled: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,8 @@ from pytest_mlexp.data.table import (
 
 
 class Problem:
+    """A table and its task, with what all folds need to know of the targets, found once."""
+
     def __init__(self, table: Table, task: TaskKind) -> None:
         self.table = table
         self.task = task

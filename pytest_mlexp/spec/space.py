@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_mlexp.data.columns import is_tabular, take_columns
-from pytest_mlexp.data.dataset import Dataset
+from pytest_mlexp.data.dataset import Dataset, dataset_of
 from pytest_mlexp.data.describe import describe, preview
 from pytest_mlexp.data.guards.leaks import Allow
 from pytest_mlexp.data.sources import Generated, check_arguments
@@ -20,6 +20,7 @@ from pytest_mlexp.data.validation import Content
 from pytest_mlexp.errors import DataError, UsageError
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import Level
+from pytest_mlexp.spec.aliases import Estimator
 from pytest_mlexp.spec.estimators.parameters import find_parameter, set_parameter
 from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
 from pytest_mlexp.spec.factors import Factor
@@ -35,12 +36,23 @@ from pytest_mlexp.spec.settings import check_whole
 
 
 class Space:
-    """An estimator, a generator or a dataset, with dimensions along which it varies.
+    """An estimator, a generator or a dataset, with dimensions along which a sweep varies it.
 
-    A list, range or array offers its items, and a SciPy distribution its draws. Any other value,
-    a tuple included, is fixed. A `Dataset` varies along `n_samples`, `n_features`, `label_noise`,
-    `irrelevant_features`, `feature_noise` and `missing_values`. The noise and the missing values
-    act as the factors of those names do, so test rows stay true.
+    Parameters
+    ----------
+    base : estimator, callable or Dataset
+        An estimator varies along its parameters, and a generator along its arguments. A
+        `Dataset` varies along `n_samples`, `n_features`, `irrelevant_features`, `label_noise`,
+        `feature_noise` and `missing_values`. The last three act as the factors of those names
+        do, so test rows stay true.
+    **dimensions
+        A list, range or array offers its items, and a SciPy distribution its draws. Any other
+        value, a tuple included, is fixed.
+
+    Attributes
+    ----------
+    dimensions, fixed : dict
+        The keywords that vary, and those that do not.
 
     Examples
     --------
@@ -49,7 +61,9 @@ class Space:
     >>> trees = Space(DecisionTreeClassifier(), max_depth=randint(1, 12), splitter="random")
     """
 
-    def __init__(self, base: Any, /, **dimensions: Any) -> None:
+    def __init__(
+        self, base: Estimator | Callable[..., object] | Dataset, /, **dimensions: Any
+    ) -> None:
         self.base = base
         self.dimensions = {name: value for name, value in dimensions.items() if _varies(value)}
         self.fixed = {name: value for name, value in dimensions.items() if not _varies(value)}
@@ -64,7 +78,7 @@ class Space:
                 raise UsageError(
                     f"A dataset cannot vary along {preview(unknown)}. Use {preview(known)}."
                 )
-        elif self.is_algorithm:
+        elif hasattr(base, "fit"):
             for name in dimensions:
                 find_parameter(base, name)
         else:
@@ -74,17 +88,6 @@ class Space:
                     "Leave random_state out of a Space of datasets. A sweep seeds each point from "
                     "the root seed, because points that share a seed are not independent."
                 )
-
-    @property
-    def is_algorithm(self) -> bool:
-        return hasattr(self.base, "fit")
-
-    def draw(self, seed: int, index: int) -> dict[str, Any]:
-        """Return a value of each dimension, decided by the seed, the index and its name alone."""
-        return {
-            name: _draw(values, np.random.default_rng(derive_seed(seed, "sweep", index, name)))
-            for name, values in self.dimensions.items()
-        }
 
     def __repr__(self) -> str:
         return f"Space({describe(self.base)}, along {preview(self.dimensions) or 'nothing'})"
@@ -118,7 +121,7 @@ def sample_points(
 
 def _check_roles(algorithms: Mapping[str, Any], datasets: Sequence[Dataset | Space]) -> None:
     for dataset in datasets:
-        if not isinstance(dataset, Dataset | Space) or getattr(dataset, "is_algorithm", False):
+        if not isinstance(dataset, Dataset | Space) or _is_algorithm(dataset):
             raise UsageError(
                 f"{describe(dataset):.80} is among the datasets of a sweep. Give a Dataset, or a "
                 "Space of a Dataset or a generator."
@@ -127,7 +130,7 @@ def _check_roles(algorithms: Mapping[str, Any], datasets: Sequence[Dataset | Spa
     for name, space in algorithms.items():
         if not isinstance(space, Space):
             continue
-        if not space.is_algorithm:
+        if not _is_algorithm(space):
             raise UsageError(f"The algorithm {name!r} is a Space of datasets, not of an estimator.")
         if shared := sorted(taken & space.dimensions.keys()):
             raise UsageError(
@@ -157,7 +160,7 @@ def _points(
 def _draw_estimator(name: str, space: Any, seed: int, index: int) -> tuple[Any, dict[str, Any]]:
     if not isinstance(space, Space):
         return space, {}
-    drawn = space.draw(seed, index)
+    drawn = _draw_point(space, seed, index)
     estimator = unfitted_copy(name, space.base)
     settings = space.fixed | drawn
     # A step must be replaced before its own parameters are set.
@@ -169,14 +172,27 @@ def _draw_estimator(name: str, space: Any, seed: int, index: int) -> tuple[Any, 
 def _draw_dataset(space: Dataset | Space, seed: int, index: int) -> tuple[Dataset, dict[str, Any]]:
     if isinstance(space, Dataset):
         return space, {}
-    drawn, base = space.draw(seed, index), space.base
+    drawn = _draw_point(space, seed, index)
+    base: Any = space.base
     if isinstance(base, Dataset):
         variation = _Variation(base, space.fixed | drawn, index)
-        return Dataset.from_source(variation, f"{base.name}#{index}", allow=base.allow), drawn
+        return dataset_of(Dataset, variation, f"{base.name}#{index}", allow=base.allow), drawn
     generated = Generated(base, space.fixed | drawn, draw=index)
     # A generator has no Dataset to take the option, and its columns are as its author meant them.
     meant: Allow = ("row_number", "target_in_features", "shuffled_dates")
-    return Dataset.from_source(generated, f"{describe(base)}#{index}", allow=meant), drawn
+    return dataset_of(Dataset, generated, f"{describe(base)}#{index}", allow=meant), drawn
+
+
+def _is_algorithm(space: object) -> bool:
+    return isinstance(space, Space) and hasattr(space.base, "fit")
+
+
+def _draw_point(space: Space, seed: int, index: int) -> dict[str, Any]:
+    """Return a value of each dimension, decided by the seed, the index and its name alone."""
+    return {
+        name: _draw(values, np.random.default_rng(derive_seed(seed, "sweep", index, name)))
+        for name, values in space.dimensions.items()
+    }
 
 
 def _varies(value: Any) -> bool:
@@ -225,13 +241,7 @@ class _Variation:
 
     def read(self, seed: int) -> Content:
         table = self.base.load(seed)
-        rows = Rows(
-            X=table.X,
-            y=table.y,
-            positions=np.arange(len(table.y)),
-            groups=table.groups,
-            sample_weight=table.sample_weight,
-        )
+        rows = Rows.of(table)
         nothing = rows.take(np.arange(0))
         for name in filter(self.levels.__contains__, _VARIATIONS):
             level = self.levels[name]

@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 import xxhash
-from pandas.io.common import get_handle  # undocumented; read_csv decompresses with it
 
+from pytest_mlexp._compat.compression import read_unpacked
 from pytest_mlexp.data.describe import preview
 from pytest_mlexp.data.formats.arff import read_arff
 from pytest_mlexp.data.formats.cells import EXACT_FLOATS
@@ -119,8 +119,7 @@ class File:
 
     def _read_text(self) -> str:
         try:
-            with get_handle(self.path, "rb", compression="infer", is_text=False) as file:
-                data = file.handle.read()
+            data = read_unpacked(self.path)
         except Exception as error:  # each kind of compression has errors of its own
             if isinstance(error, OSError) and error.errno:
                 raise

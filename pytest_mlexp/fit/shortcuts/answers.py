@@ -1,6 +1,7 @@
-"""Computing once what a scikit-learn model's kinds of prediction have in common.
+"""Computing once what the response methods of nearest neighbours or an SVM have in common.
 
-Some of the methods named here are private. Where one is absent, each kind does its own work.
+These spend most of their time in predicting: in the search for neighbours, or on the kernel. For
+other models the saving is too small to measure.
 """
 
 from __future__ import annotations
@@ -9,41 +10,38 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
-from itertools import combinations
 from typing import Any
 
-import numpy as np
-
-# Methods through which the models reach their other predictions.
-_SHARED_METHODS = (
-    "decision_function",
-    "predict_proba",
-    "kneighbors",
-    "_decision_function",
-    "_joint_log_likelihood",
-    "_raw_predict",
-)
+from pytest_mlexp._compat.models import SVM_MARGINS, margins_are_understood, predict_from_margins
+from pytest_mlexp.spec.estimators.components import is_sklearn
 
 
 @contextmanager
 def answering_once(model: Any, latest: list[Any]) -> Iterator[None]:
-    """`latest` holds the copy of the rows that is being predicted from."""
-    kind = type(model)
-    library = kind.__module__.startswith("sklearn.") and kind.__name__ != "FrozenEstimator"
-    methods = {
-        name: _remembering(getattr(model, name), latest)
-        for name in _SHARED_METHODS
-        if library and hasattr(model, name)
-    }
-    if "_decision_function" in methods and kind.__name__ in ("SVC", "NuSVC"):
-        methods["predict"] = partial(_vote, model)
-    for name, method in methods.items():
-        vars(model)[name] = method
+    """Inside the block, the model remembers its costly step for the rows in `latest[0]`.
+
+    Each method is given a new copy of the same rows, which the caller puts there first.
+    """
+    methods: dict[str, Callable[..., Any]] = {}
+    name = type(model).__name__ if is_sklearn(model) else ""
+    if name == "KNeighborsClassifier":
+        methods["kneighbors"] = _remembering(model.kneighbors, latest)
+    elif name in ("SVC", "NuSVC") and _votes_by_margins(model):
+        methods[SVM_MARGINS] = _remembering(getattr(model, SVM_MARGINS), latest)
+        methods["predict"] = partial(predict_from_margins, model)
+    vars(model).update(methods)  # on this one object, so that its own methods call these
     try:
         yield
     finally:
         for name in methods:
             del vars(model)[name]
+
+
+def _votes_by_margins(svm: Any) -> bool:
+    classes = len(svm.classes_)
+    # libsvm drops a class whose rows all weigh nothing.
+    plain = not svm.break_ties and len(svm.n_support_) == classes
+    return plain and margins_are_understood(type(svm), min(classes, 3))  # type: ignore[arg-type]
 
 
 def _remembering(method: Callable[..., Any], latest: list[Any]) -> Callable[..., Any]:
@@ -58,18 +56,3 @@ def _remembering(method: Callable[..., Any], latest: list[Any]) -> Callable[...,
         return deepcopy(answers[question])  # callers write into what they get
 
     return call
-
-
-def _vote(svm: Any, rows: Any) -> Any:
-    """Predict as libsvm does, from the margins that it would compute a second time."""
-    count = len(svm.classes_)
-    # libsvm drops a class whose rows all weigh nothing.
-    if svm.break_ties or len(svm.n_support_) != count:
-        return type(svm).predict(svm, rows)
-    margins = svm._decision_function(rows)
-    first_wins = [margins < 0] if count == 2 else margins.T > 0
-    votes = np.zeros((count, len(margins)), int)
-    for (first, second), won in zip(combinations(range(count), 2), first_wins, strict=True):
-        votes[first] += won
-        votes[second] += ~won
-    return svm.classes_[votes.argmax(axis=0)]

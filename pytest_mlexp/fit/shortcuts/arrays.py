@@ -1,7 +1,8 @@
 """Giving scikit-learn the array that it would make of a numeric DataFrame.
 
 It inspects each column on each call, which takes longer than many a fit. Only the estimators of
-the modules listed here are treated this way, and a test holds each to the same predictions.
+some listed modules are treated this way, and a test holds each to the same predictions. One that
+moves to another module gets the DataFrame.
 """
 
 from __future__ import annotations
@@ -12,25 +13,14 @@ import numpy as np
 import pandas as pd
 import sklearn
 
-from pytest_mlexp.spec.estimators.seeds import is_flat
-
-_IGNORING_NAMES = (
-    "sklearn.decomposition._pca",
-    "sklearn.discriminant_analysis",
-    "sklearn.ensemble._forest",
-    "sklearn.linear_model.",
-    "sklearn.naive_bayes",
-    "sklearn.neighbors.",
-    "sklearn.preprocessing._data",
-    "sklearn.svm.",
-    "sklearn.tree.",
-)
+from pytest_mlexp._compat.models import MODULES_IGNORING_NAMES
+from pytest_mlexp.fit.templates import is_flat
 
 
 def ignores_names(step: Any) -> bool:
     """Say whether a step does the same on a numeric DataFrame as on its values."""
     return (
-        type(step).__module__.startswith(_IGNORING_NAMES)
+        type(step).__module__.startswith(MODULES_IGNORING_NAMES)
         and is_flat(step)
         and sklearn.get_config()["transform_output"] == "default"
     )

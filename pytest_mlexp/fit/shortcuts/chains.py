@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,17 @@ from sklearn.pipeline import Pipeline
 
 from pytest_mlexp.fingerprint import Fingerprint, fingerprint
 from pytest_mlexp.fit.shortcuts import ensembles
+from pytest_mlexp.fit.templates import Template
 from pytest_mlexp.hashing import digest, unique_key
 from pytest_mlexp.spec.estimators.algorithm import Algorithm, is_pairwise
-from pytest_mlexp.spec.estimators.seeds import Template
+
+_PIPELINE_OPTIONS = {"steps", "memory", "verbose", "transform_input"}
 
 
 @dataclass(frozen=True, eq=False)
 class Chain:
+    """The steps of a pipeline, or any other estimator as one step, with keys for sharing them."""
+
     names: tuple[str, ...]  # of a pipeline's steps; empty for any other estimator
     steps: tuple[Any, ...]
     prefixes: tuple[str, ...]  # a key for each leading step, with all before it
@@ -49,7 +54,7 @@ def chain_of(algorithm: Algorithm, *, share_steps: bool, share_sizes: bool) -> C
         if found and found.key and not found.modules and library_steps == position:
             library_steps += 1
     size = ensembles.size_of(steps[-1]) if share_sizes else None
-    last = ensembles.resized(steps[-1], 1) if size else None
+    last = ensembles.without_size(steps[-1]) if size else None
     found = fingerprint(last) if size else None
     # Project code inside an ensemble, or patched into it, may not leave its members independent.
     if found and not found.modules:
@@ -69,12 +74,14 @@ def _plain_steps(estimator: Any) -> list[tuple[str, Any]]:
     """Return a pipeline's steps if fitting them in turn is all that it would do."""
     if type(estimator) is not Pipeline or sklearn.get_config()["enable_metadata_routing"]:
         return []
-    patched = any(
-        not vars(Pipeline)[name].__module__.startswith("sklearn.") for name in ("fit", "predict")
-    )
+    methods = [inspect.getattr_static(Pipeline, name) for name in ("fit", "predict")]
+    patched = any(not method.__module__.startswith("sklearn.") for method in methods)
+    # An option that a later scikit-learn adds may change how a pipeline is fitted.
+    if patched or estimator.get_params(deep=False).keys() != _PIPELINE_OPTIONS:
+        return []
     steps = [(name, step) for name, step in estimator.steps if step not in (None, "passthrough")]
     valid = len(dict(estimator.steps)) == len(estimator.steps) and all(
         hasattr(step, "fit") and hasattr(step, "transform") for _, step in steps[:-1]
     )
     plain = estimator.transform_input in (None, (), ("X_val",))
-    return steps if valid and plain and not patched else []
+    return steps if valid and plain else []

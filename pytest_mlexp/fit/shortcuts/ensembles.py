@@ -9,6 +9,10 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+from pytest_mlexp._compat.models import BOOSTED_TREES
+from pytest_mlexp.spec.estimators.components import is_sklearn
+
+# By class: the parameter that sets the size, and the fitted attributes with an item a member.
 _TREES = ("n_estimators", ("estimators_",))
 _FAMILIES = {
     "RandomForest": _TREES,
@@ -16,34 +20,46 @@ _FAMILIES = {
     "GradientBoosting": _TREES,
     "Bagging": ("n_estimators", ("estimators_", "estimators_features_")),
     "AdaBoost": ("n_estimators", ("estimators_", "estimator_weights_")),
-    "HistGradientBoosting": ("max_iter", ("_predictors",)),
+    "HistGradientBoosting": ("max_iter", (BOOSTED_TREES,)),
 }
 
 
-def _family(estimator: Any) -> tuple[str, tuple[str, ...]] | None:
-    kind = type(estimator)
-    if not kind.__module__.startswith("sklearn.ensemble."):
-        return None
-    return _FAMILIES.get(kind.__name__.removesuffix("Classifier").removesuffix("Regressor"))
+def _family(ensemble: Any) -> tuple[str, tuple[str, ...]]:
+    return _FAMILIES[_stem(ensemble)]
+
+
+def _stem(estimator: Any) -> str:
+    return type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor")
 
 
 def size_of(estimator: Any) -> int | None:
     """Return the number of members, if this ensemble can be read from a larger one."""
-    family = _family(estimator)
-    if family is None or getattr(estimator, "oob_score", False):
+    listed = is_sklearn(estimator) and _stem(estimator) in _FAMILIES
+    if not listed or getattr(estimator, "oob_score", False):
         return None
-    size = getattr(estimator, family[0])
+    size: Any = getattr(estimator, _family(estimator)[0], None)
     whole = hasattr(size, "__index__") and not isinstance(size, bool)
     return int(size) if whole and size >= 1 else None
 
 
-def resized(ensemble: Any, size: int) -> Any:
-    """Return the ensemble with its first `size` members, which it shares with the original."""
-    family = _family(ensemble)
-    assert family is not None
-    smaller = copy.copy(ensemble)
-    setattr(smaller, family[0], size)
-    for members in family[1]:
-        if hasattr(ensemble, members):
-            setattr(smaller, members, getattr(ensemble, members)[:size])
+def without_size(estimator: Any) -> Any:
+    """Return a copy of an unfitted ensemble that is the same whatever its size was."""
+    plain = copy.copy(estimator)
+    setattr(plain, _family(estimator)[0], 1)
+    return plain
+
+
+def first_members(fitted: Any, size: int) -> Any | None:
+    """Return the ensemble of the first `size` members, which it shares with the original.
+
+    It is None if the members are not where they are expected. The small ensemble must then be
+    fitted by itself, since a copy would go on predicting with all of them.
+    """
+    parameter, attributes = _family(fitted)
+    if not vars(fitted).keys() >= set(attributes):
+        return None
+    smaller = copy.copy(fitted)
+    setattr(smaller, parameter, size)
+    for name in attributes:
+        setattr(smaller, name, getattr(fitted, name)[:size])
     return smaller

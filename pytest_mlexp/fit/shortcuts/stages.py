@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections import OrderedDict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 from scipy import sparse
 
 from pytest_mlexp import randomness
@@ -56,6 +56,7 @@ def copied(X: Any) -> Any:
 
 
 def transform(step: Any, stage: Stage, y: Any, train: Rows, caught: Caught) -> Stage:
+    """Fit a leading step as a pipeline would, and return the stage after it."""
     with given_groups(step, train) as arguments:
         started = clock.now()
         if hasattr(step, "fit_transform"):
@@ -80,28 +81,54 @@ def transform(step: Any, stage: Stage, y: Any, train: Rows, caught: Caught) -> S
     )
 
 
+class SharedStages:
+    """The stages of one split from which a chain has still to start.
+
+    A stage's key is that of the steps which made it, or "" before any step. `users` counts, for
+    each key, the chains that have yet to pass through it.
+    """
+
+    def __init__(self, first: Stage, users: Mapping[str, int]) -> None:
+        self.stages = {"": first}
+        self._users = dict(users)
+
+    def enter(self, keys: Sequence[str]) -> int:
+        """Start a chain, and return how many of its steps have been fitted already."""
+        for index, key in enumerate(keys):
+            self._users[key] -= 1
+            if key in self.stages:
+                depth = index
+        return depth
+
+    def take(self, keys: Sequence[str], index: int, stage: Stage) -> Stage:
+        """Return a stage for a step to overwrite: a copy, if a later chain branches off here."""
+        following = self._users[keys[index + 1]] if index + 1 < len(keys) else 0
+        if self._users[keys[index]] > following:
+            self.stages[keys[index]] = stage
+            return stage.private()
+        self.stages.pop(keys[index], None)
+        return stage
+
+
 class RecentStages:
     """Stages that a later call may start from, without their fitted steps, up to a size."""
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._size = 0
-        self._stages: OrderedDict[Hashable, tuple[Stage, int]] = OrderedDict()
+        self._stages: LRUCache[Hashable, Stage] = LRUCache(limit, _size_of)
 
     def get(self, key: Hashable) -> Stage | None:
-        return self._stages[key][0].private() if key in self._stages else None
+        return self._stages[key].private() if key in self._stages else None
 
     def keep(self, key: Hashable, stage: Stage) -> None:
-        parts = [stage.X, *stage.inputs.values()]
-        if key in self._stages or not all(map(_holds_numbers, parts)):
+        if key in self._stages or not all(map(_holds_numbers, (stage.X, *stage.inputs.values()))):
             return
-        size = _STATE_BYTES + sum(map(size_in_bytes, parts))
         # Larger ones would push each other out before a second algorithm came to them.
-        if size <= self._limit / 10:
-            self._stages[key] = stage.private()._replace(steps=()), size
-            self._size += size
-            while self._size > self._limit:
-                self._size -= self._stages.popitem(last=False)[1][1]
+        if _size_of(stage) <= self._stages.maxsize / 10:
+            self._stages[key] = stage.private()._replace(steps=())
+
+
+def _size_of(stage: Stage) -> int:
+    return _STATE_BYTES + sum(map(size_in_bytes, (stage.X, *stage.inputs.values())))
 
 
 def _holds_numbers(X: Any) -> bool:

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-_ATOMS = frozenset({type(None), bool, int, float, str})
+ATOMS = frozenset({type(None), bool, int, float, str})
 
 
 def parts_of(value: Any) -> Iterator[Any]:
     """Yield the value if it has a `fit`, or else those that do in its lists and dicts."""
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            if type(item) not in _ATOMS:
+            if type(item) not in ATOMS:
                 yield from parts_of(item)
     elif hasattr(value, "fit") and not isinstance(value, type):
         yield value

@@ -1,41 +1,43 @@
-"""Seeding of estimators and of whatever is nested in them."""
+"""Which estimators and splitters need a seed, and which seed each gets."""
 
 from __future__ import annotations
 
-import copy
 from functools import lru_cache
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
 from pytest_mlexp.hashing import derive_seed
-from pytest_mlexp.spec.estimators.components import is_catboost, is_frozen
+from pytest_mlexp.spec.estimators.components import is_catboost
 
-_ATOMS = frozenset({type(None), bool, int, float, str})
-_COPY_HOOKS = frozenset(
-    [
-        "__deepcopy__",
-        "__getstate__",
-        "__setstate__",
-        "__reduce__",
-        "__reduce_ex__",
-        "__slots__",
-        "__new__",
-    ]
-)
+# Not a decorator on fit_seed, whose signature an editor could then no longer show.
+_derive_seed = lru_cache(maxsize=4096)(derive_seed)
 
 
-@lru_cache(maxsize=4096)
 def fit_seed(root: int, repeat: int, fold: int, path: str = "random_state") -> int:
     """Return the seed that an unseeded parameter gets in one fold.
 
-    `path` is the parameter's scikit-learn name, such as "clf__random_state". The global
-    generators of NumPy and `random` get the seed of the path "global".
+    With it, a fold can be fitted again in plain scikit-learn.
 
+    Parameters
+    ----------
+    root : int
+        The run's root seed.
+    repeat, fold : int
+        The split's numbers, as in the columns of ``results.frame()``.
+    path : str
+        The parameter's scikit-learn name, such as "clf__random_state". The global generators
+        of NumPy and `random` get the seed of the path "global".
+
+    Returns
+    -------
+    int
+        A seed that depends on nothing but the arguments.
+
+    Examples
+    --------
     >>> fit_seed(0, repeat=0, fold=3) == fit_seed(0, 0, 3, "random_state")
     True
     """
-    return derive_seed(int(root), "fit", int(repeat), int(fold), path)
+    return _derive_seed(int(root), "fit", int(repeat), int(fold), path)
 
 
 def is_unseeded(component: Any) -> bool:
@@ -49,67 +51,5 @@ def is_unseeded(component: Any) -> bool:
     return settings.get("random_state", 0) is None and not ordered
 
 
-def _set_seed(component: Any, seed: int) -> None:
-    if is_catboost(component):
-        component.set_params(random_seed=seed)
-    else:
-        component.random_state = seed
-
-
 def is_named_step(item: Any) -> bool:
     return isinstance(item, tuple) and len(item) > 1 and isinstance(item[0], str)
-
-
-def is_flat(estimator: Any) -> bool:
-    """Say whether it is no more than attributes that hold numbers and words."""
-    return all(
-        vars(kind).keys().isdisjoint(_COPY_HOOKS)
-        for kind in type(estimator).__mro__
-        if kind not in (BaseEstimator, object)
-    ) and _ATOMS.issuperset(map(type, vars(estimator).values()))
-
-
-class Template:
-    """An unfitted estimator, from which each fold gets its own seeded copy."""
-
-    def __init__(self, estimator: Any, path: tuple[str, ...] = ()) -> None:
-        self.estimator = estimator
-        self.unseeded: list[tuple[Any, str]] = []
-        self._frozen: list[Any] = []
-        self._flat = is_flat(estimator)
-        self._search(estimator, path, set())
-
-    def build(self, root: int, repeat: int, fold: int) -> Any:
-        copies: dict[int, Any] = {id(frozen): frozen for frozen in self._frozen}
-        if self._flat:  # ten times as quick
-            model = copies[id(self.estimator)] = object.__new__(type(self.estimator))
-            vars(model).update(vars(self.estimator))
-        else:
-            model = copy.deepcopy(self.estimator, copies)
-        for component, path in self.unseeded:
-            # A component that its owner does not copy is seeded by the global generators.
-            if id(component) in copies:
-                _set_seed(copies[id(component)], fit_seed(root, repeat, fold, path))
-        return model
-
-    def _search(self, value: Any, path: tuple[str, ...], seen: set[int]) -> None:
-        # get_params(deep=True) would miss splitters, and estimators inside grids.
-        if value is None or isinstance(value, str | int | float | type) or id(value) in seen:
-            return
-        seen.add(id(value))
-        if is_frozen(value):
-            self._frozen.append(value)
-        elif isinstance(value, dict):
-            for index, (name, item) in enumerate(value.items()):
-                self._search(item, (*path, name if isinstance(name, str) else str(index)), seen)
-        elif isinstance(value, list | tuple):
-            for index, item in enumerate(value):
-                if is_named_step(item):
-                    self._search(item[1], (*path[:-1], item[0]), seen)
-                else:
-                    self._search(item, (*path, str(index)), seen)
-        elif hasattr(value, "fit") or hasattr(value, "get_n_splits"):
-            if is_unseeded(value):
-                self.unseeded.append((value, "__".join((*path, "random_state"))))
-            for name, item in getattr(value, "__dict__", {}).items():
-                self._search(item, (*path, name), seen)

@@ -20,12 +20,25 @@ from pytest_mlexp.spec.levels import label_levels
 
 
 class Factor:
-    """A treatment with several levels. Every algorithm meets the same data at each level.
+    """Something that an experiment varies. Every algorithm meets the same data at each level.
 
     A subclass overrides `change_training`; or `apply`, to change the test part or the choice of
     rows; or `configure`, to change the algorithm. Draw random numbers from `rng` alone. It starts
-    in the same state at every level, so that levels can nest. Levels given as a mapping appear
-    in the results under its keys.
+    in the same state at every level, so that levels can nest.
+
+    Parameters
+    ----------
+    levels : list, or a mapping of labels to levels
+        The values to try. The results show a mapping's keys in place of its values.
+
+    Attributes
+    ----------
+    name : str
+        The factor's column in the results. By default, the class's name in snake case.
+    order : int
+        Factors are applied from low to high. The built-in ones run from 0 to 70.
+    levels, labels : tuple
+        The levels, and what the results call each.
 
     Examples
     --------
@@ -36,8 +49,8 @@ class Factor:
     'rounding'
     """
 
-    name: str  # the column in the results; by default the class's name in snake case
-    order: ClassVar[int] = 50  # factors are applied from low to high
+    name: str
+    order: ClassVar[int] = 50
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +36,16 @@ from pytest_mlexp.spec.levels import parameter_column
 class Parameter(Factor):
     """Set a parameter of every algorithm to each value in turn.
 
-    The name may be nested ("svc__C"), or bare if only one step of a pipeline has it.
+    Parameters
+    ----------
+    name : str
+        It may be nested ("svc__C"), or bare if only one step of a pipeline has it.
+    values : list, or a mapping of labels to values
+        The levels.
+
+    Examples
+    --------
+    >>> depths = Parameter("max_depth", [1, 3, None])
     """
 
     def __init__(self, name: str, values: Iterable[Any]) -> None:
@@ -53,19 +62,49 @@ class Parameter(Factor):
         return f"Parameter({self.parameter!r}, {describe(list(self.levels))})"
 
 
-class TrainSize(Factor):
-    """Train on this many rows (an int) or this share of the training part (a float).
+class _NumericFactor(Factor):
+    """A factor whose levels are numbers within a range."""
+
+    _meaning = "a share between 0 and 1"
+    _range: tuple[float, float] = (0, 1)
+
+    def __init__(self, levels: Iterable[float] | Mapping[str, float]) -> None:
+        super().__init__(levels)
+
+    def check_level(self, level: Any) -> None:
+        if type(level) not in (int, float) or math.isinf(level) or not self._allows(level):
+            raise UsageError(f"A level of {type(self).__name__} is {self._meaning}, not {level!r}.")
+
+    def _allows(self, level: float) -> bool:
+        return self._range[0] <= level <= self._range[1]
+
+
+class TrainSize(_NumericFactor):
+    """Train on some of the training rows, as for a learning curve.
 
     Each subset holds the smaller ones. Classes keep their shares, and each has a row if possible.
+
+    Parameters
+    ----------
+    levels : list of int or float, or a mapping of labels to them
+        An int is a number of rows. A float, up to 1.0, is a share of the training part.
+
+    Examples
+    --------
+    >>> sizes = TrainSize([0.1, 0.5, 1.0])
     """
 
+    name = "train_size"
     order = 0
+    _meaning = "a whole number of rows or a share up to 1.0"
 
     def check_level(self, level: Any) -> None:
         if type(level) is int and level == 1 and float in map(type, self.levels):
             raise UsageError("To TrainSize, 1 is one row. Beside shares, write 1.0 for all rows.")
-        limits = (1, math.inf) if isinstance(level, int) else (math.ulp(0), 1)
-        _require_number(self, level, "a whole number of rows or a share up to 1.0", *limits)
+        super().check_level(level)
+
+    def _allows(self, level: float) -> bool:
+        return level > 0 and (isinstance(level, int) or level <= 1)
 
     def check(self, table: Table, smallest_train: int) -> None:
         if max(self.levels) > smallest_train:
@@ -79,16 +118,23 @@ class TrainSize(Factor):
         return train.take(np.sort(stratified_order(train.y, rng)[:size])), test
 
 
-class LabelNoise(Factor):
-    """Give this share of the training rows another class, drawn evenly from the others.
+class LabelNoise(_NumericFactor):
+    """Give some training rows another class, drawn evenly from the others.
 
     A higher level keeps the wrong labels of a lower one. Test labels stay true.
+
+    Parameters
+    ----------
+    levels : list of float, or a mapping of labels to them
+        The share of the rows that get a wrong label, from 0 to 1.
+
+    Examples
+    --------
+    >>> noise = LabelNoise([0, 0.2])
     """
 
+    name = "label_noise"
     order = 10
-
-    def check_level(self, level: Any) -> None:
-        _require_number(self, level, "a share between 0 and 1", 0, 1)
 
     def check(self, table: Table, smallest_train: int) -> None:
         has_classes = table.task == "classification" if table.task else looks_like_classes(table.y)
@@ -107,16 +153,24 @@ class LabelNoise(Factor):
         return X, classes[np.where(flipped, wrong, codes)]
 
 
-class Shift(Factor):
-    """Move each numeric test feature up or down by this many training standard deviations.
+class Shift(_NumericFactor):
+    """Move each numeric feature of the test part up or down.
 
     This is a drift in measurement: the labels, and the training part, stay as they were.
+
+    Parameters
+    ----------
+    levels : list of float, or a mapping of labels to them
+        How far, in standard deviations of the training part.
+
+    Examples
+    --------
+    >>> drift = Shift([0, 0.5, 1])
     """
 
+    name = "shift"
     order = 20
-
-    def check_level(self, level: Any) -> None:
-        _require_number(self, level, "a number of standard deviations", -math.inf)
+    _meaning, _range = "a number of standard deviations", (-math.inf, math.inf)
 
     def check(self, table: Table, smallest_train: int) -> None:
         _require_columns(self, table.X, dense=True, numeric=True)
@@ -129,27 +183,39 @@ class Shift(Factor):
         return train, replace(test, X=add_to_columns(test.X, columns, offsets))
 
 
-class _ExtraFeatures(Factor):
+class _ExtraFeatures(_NumericFactor):
     """Adds columns to both parts, since a model must be tested on the features it learned."""
 
-    def check_level(self, level: Any) -> None:
-        high = math.inf if isinstance(level, int) else -1
-        _require_number(self, level, "a whole number of features", 0, high)
+    _meaning = "a whole number of features"
+
+    def _allows(self, level: float) -> bool:
+        return isinstance(level, int) and level >= 0
 
     def check(self, table: Table, smallest_train: int) -> None:
         _require_columns(self, table.X)
 
 
 class RedundantFeatures(_ExtraFeatures):
-    """Add this many copies of one feature, to both the training and the test part.
+    """Add copies of one feature, to both the training and the test part.
 
-    `column` is its name or position. By default each fold draws one.
+    Parameters
+    ----------
+    levels : list of int, or a mapping of labels to them
+        The number of copies.
+    column : str or int, optional
+        The feature's name or position. By default each fold draws one.
+
+    Examples
+    --------
+    >>> repeated = RedundantFeatures([0, 10], column=0)
     """
 
     name = "redundant_features"
     order = 30
 
-    def __init__(self, levels: Iterable[int], *, column: str | int | None = None) -> None:
+    def __init__(
+        self, levels: Iterable[int] | Mapping[str, int], *, column: str | int | None = None
+    ) -> None:
         super().__init__(levels)
         self.column = column
 
@@ -179,7 +245,17 @@ class RedundantFeatures(_ExtraFeatures):
 
 
 class IrrelevantFeatures(_ExtraFeatures):
-    """Add this many standard normal features, to both the training and the test part."""
+    """Add standard normal features, to both the training and the test part.
+
+    Parameters
+    ----------
+    levels : list of int, or a mapping of labels to them
+        The number of features. A higher level keeps those of a lower one.
+
+    Examples
+    --------
+    >>> irrelevant = IrrelevantFeatures([0, 10, 100])
+    """
 
     name = "irrelevant_features"
     order = 40
@@ -193,13 +269,22 @@ class IrrelevantFeatures(_ExtraFeatures):
         )
 
 
-class FeatureNoise(Factor):
-    """Add Gaussian noise of this many standard deviations to each numeric training feature."""
+class FeatureNoise(_NumericFactor):
+    """Add Gaussian noise to each numeric feature of the training part.
 
+    Parameters
+    ----------
+    levels : list of float, or a mapping of labels to them
+        The size of the noise, in the feature's standard deviations.
+
+    Examples
+    --------
+    >>> noise = FeatureNoise([0, 0.5])
+    """
+
+    name = "feature_noise"
     order = 60
-
-    def check_level(self, level: Any) -> None:
-        _require_number(self, level, "a number of standard deviations, 0 or more", 0)
+    _meaning, _range = "a number of standard deviations, 0 or more", (0, math.inf)
 
     def check(self, table: Table, smallest_train: int) -> None:
         _require_columns(self, table.X, dense=True, numeric=True)
@@ -212,13 +297,21 @@ class FeatureNoise(Factor):
         return add_to_columns(X, columns, level * deviations * noise), y
 
 
-class MissingValues(Factor):
-    """Blank each training cell with this probability. A higher level keeps a lower one's gaps."""
+class MissingValues(_NumericFactor):
+    """Blank some cells of the training part. A higher level keeps the gaps of a lower one.
 
+    Parameters
+    ----------
+    levels : list of float, or a mapping of labels to them
+        The probability that a cell is blanked, from 0 to 1.
+
+    Examples
+    --------
+    >>> gaps = MissingValues([0, 0.3])
+    """
+
+    name = "missing_values"
     order = 70
-
-    def check_level(self, level: Any) -> None:
-        _require_number(self, level, "a share between 0 and 1", 0, 1)
 
     def check(self, table: Table, smallest_train: int) -> None:
         _require_columns(self, table.X, dense=True)
@@ -231,13 +324,6 @@ class MissingValues(Factor):
             return np.where(blank, np.nan, X if X.dtype.kind in "biuf" else X.astype(object)), y
         whole = [name for name, dtype in X.dtypes.items() if cannot_hold_nan(dtype)]
         return X.astype(dict.fromkeys(whole, float)).mask(blank), y
-
-
-def _require_number(
-    factor: Factor, level: Any, meaning: str, low: float, high: float = math.inf
-) -> None:
-    if type(level) not in (int, float) or not low <= level <= high or math.isinf(level):
-        raise UsageError(f"A level of {type(factor).__name__} is {meaning}, not {level!r}.")
 
 
 def _require_columns(factor: Factor, X: Any, *, dense: bool = False, numeric: bool = False) -> None:

@@ -6,7 +6,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import Dataset, FoldError, LabelNoise, Space, UsageError, fit_seed
-from tests.engine.oracle import cross_validated, values
+from tests.fit.oracle import cross_validated, values
 
 TREES = Space(DecisionTreeClassifier(), max_depth=randint(1, 6))
 GENERATED = Space(make_classification, n_samples=randint(40, 90))

@@ -14,8 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import all_estimators, get_tags
 
 from pytest_mlexp import Dataset, fit_seed
+from pytest_mlexp._compat.models import MODULES_IGNORING_NAMES
 from pytest_mlexp.fit.shortcuts.arrays import ignores_names
-from tests.engine.oracle import cross_validated, seeded, values
+from tests.fit.oracle import cross_validated, seeded, values
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -54,6 +55,11 @@ def test_each_listed_estimator_predicts_the_same_bit_for_bit(lab, model):
         if hasattr(fitted, "predict_proba"):
             expected = fitted.predict_proba(frame.iloc[test])
             np.testing.assert_array_equal(found.filter(like="proba_"), expected)
+
+
+@pytest.mark.parametrize("module", MODULES_IGNORING_NAMES)
+def test_each_listed_module_still_holds_estimators(module):
+    assert any(kind.__module__.startswith(module) for _, kind in all_estimators())
 
 
 def test_names_stay_for_whatever_could_read_them(lab):

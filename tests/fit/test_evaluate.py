@@ -34,7 +34,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from pytest_mlexp import Dataset, FoldError, Lab, Metric, UsageError, fit_seed
-from tests.engine.oracle import cross_validated, seeded, values
+from tests.fit.oracle import cross_validated, seeded, values
 
 X, Y = make_classification(120, 6, n_informative=4, flip_y=0.1, random_state=0)
 GROUPS = np.arange(120) // 6

@@ -31,7 +31,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEnc
 from pytest_mlexp import Dataset, FoldError
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.fit.inner_splits import KnownRows
-from tests.engine.oracle import values
+from tests.fit.oracle import values
 
 RNG = np.random.default_rng(4)
 GROUPS = RNG.permutation(np.arange(160) % 20)

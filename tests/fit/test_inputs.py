@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from pytest_mlexp import Dataset, FoldError, LabelNoise, Parameter, Space, TrainSize, UsageError
-from tests.engine.oracle import cross_validated, values
+from tests.fit.oracle import cross_validated, values
 
 RNG = np.random.default_rng(8)
 X = RNG.normal(size=(90, 3))

@@ -1,17 +1,16 @@
-"""Kinds of prediction that share their work equal those that scikit-learn gives one by one."""
+"""Response methods that share their work equal those that scikit-learn gives one by one."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, NuSVC
 
 from pytest_mlexp import Dataset
+from pytest_mlexp._compat import models
 from pytest_mlexp.fit.predictions import RESPONSE_METHODS
+from pytest_mlexp.fit.shortcuts import answers
 from pytest_mlexp.fit.shortcuts.answers import answering_once
 
 
@@ -22,12 +21,14 @@ def grid(seed, classes):
 
 
 def assert_same_answers(model, X):
-    expected = {kind: getattr(model, kind)(X) for kind in RESPONSE_METHODS if hasattr(model, kind)}
+    expected = {
+        method: getattr(model, method)(X) for method in RESPONSE_METHODS if hasattr(model, method)
+    }
     before, latest = set(vars(model)), [X]
     with answering_once(model, latest):
-        for kind, values in expected.items():
+        for method, values in expected.items():
             latest[0] = X.copy()
-            np.testing.assert_array_equal(getattr(model, kind)(latest[0]), values)
+            np.testing.assert_array_equal(getattr(model, method)(latest[0]), values)
     assert set(vars(model)) == before
 
 
@@ -36,10 +37,6 @@ def assert_same_answers(model, X):
     ("model", "costly"),
     [
         (SVC(), "_dense_decision_function"),
-        (GaussianNB(), "_joint_log_likelihood"),
-        (MultinomialNB(), "_joint_log_likelihood"),
-        (QuadraticDiscriminantAnalysis(), "_decision_function"),
-        (HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=3), "_raw_predict"),
         (KNeighborsClassifier(algorithm="kd_tree"), "kneighbors"),
     ],
 )
@@ -100,3 +97,23 @@ def test_an_svm_with_a_weightless_class_predicts_the_same(weightless):
 
     with answering_once(svm, [X]):
         np.testing.assert_array_equal(svm.predict(X), expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+def test_scikit_learn_still_gives_the_margins_that_are_expected(kind, classes):
+    assert models.margins_are_understood(kind, classes)
+
+
+@pytest.mark.parametrize("change", ["renamed", "reversed"])
+def test_an_svm_predicts_for_itself_if_its_margins_are_not_as_expected(monkeypatch, change):
+    margins = SVC._decision_function
+    if change == "renamed":
+        monkeypatch.setattr(models, "SVM_MARGINS", "_renamed")
+    else:
+        monkeypatch.setattr(SVC, "_decision_function", lambda svm, X: -margins(svm, X))
+    uncached = models.margins_are_understood.__wrapped__
+    monkeypatch.setattr(answers, "margins_are_understood", uncached)
+    X, y = grid(0, 3)
+
+    assert_same_answers(SVC().fit(X, y), X)

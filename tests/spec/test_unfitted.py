@@ -20,7 +20,7 @@ from sklearn.utils import all_estimators
 
 from pytest_mlexp import Dataset, Parameter, Space, UsageError, fit_seed
 from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
-from tests.engine.oracle import values
+from tests.fit.oracle import values
 
 X, Y = make_classification(60, 5, flip_y=0.2, random_state=3)
 DATA = Dataset(X, Y, name="blobs")

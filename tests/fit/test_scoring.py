@@ -8,9 +8,11 @@ from sklearn import metrics as sk
 from sklearn.datasets import make_classification, make_regression
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import fbeta_score, make_scorer, r2_score
 from sklearn.model_selection import KFold, cross_validate
 
 from pytest_mlexp import Dataset, UsageError
+from pytest_mlexp._compat.scorers import is_regression_metric, scorer_parts
 from pytest_mlexp.fit import formulas
 
 AVERAGES = {"": "binary", "_macro": "macro", "_micro": "micro", "_weighted": "weighted"}
@@ -103,3 +105,16 @@ def test_every_scorer_name_is_scored_from_predictions_as_scikit_learn_would(lab,
             compared += 1
     assert compared >= 12
     assert lab._session.recorder.fitted == 2
+
+
+def test_scikit_learns_scorers_can_still_be_taken_apart():
+    scorer = make_scorer(fbeta_score, beta=2, greater_is_better=False)
+
+    assert scorer_parts(scorer) == {
+        "function": fbeta_score,
+        "options": {"beta": 2},
+        "sign": -1,
+        "methods": ("predict",),
+    }
+    assert is_regression_metric(r2_score)
+    assert not is_regression_metric(fbeta_score)

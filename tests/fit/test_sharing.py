@@ -1,7 +1,6 @@
 """Fitting less: shared steps, shared ensembles and kept predictions."""
 
 import os
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,9 +18,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import Dataset, FeatureNoise, FoldError, Lab, Parameter
 from pytest_mlexp.fit import fitting
-from pytest_mlexp.fit.shortcuts import stages
-from pytest_mlexp.scores.series import running_test
-from tests.engine.oracle import cross_validated, seeded, values
+from pytest_mlexp.fit.shortcuts import chains, ensembles, stages
+from tests.fit.oracle import cross_validated, seeded, values
+from tests.results.memory import context_of_a_test
 
 X, Y = make_classification(90, 6, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
 DATA = Dataset(X, Y, name="blobs")
@@ -84,6 +83,30 @@ def test_a_small_ensemble_is_read_from_the_largest_bit_for_bit(lab, fitted, fami
             fresh = seeded(own, 0, fold.fold).fit(X[train], y[train])
             for kind, predicted in fold.values.items():
                 np.testing.assert_array_equal(predicted, getattr(fresh, kind)(X[test]))
+
+
+def test_small_ensembles_are_fitted_if_the_members_are_not_where_expected(lab, fitted, monkeypatch):
+    monkeypatch.setitem(ensembles._FAMILIES, "RandomForest", ("n_estimators", ("renamed_",)))
+    model = make_pipeline(StandardScaler(copy=False), ensemble.RandomForestClassifier())
+    sizes = [1, 3, 6]
+    factor = Parameter("n_estimators", sizes)
+    results = lab.evaluate(model, DATA, cv=SPLITS, factors=factor, metrics=["neg_log_loss"])
+
+    assert fitted.count("RandomForestClassifier") == len(sizes) * len(SPLITS)
+    for size in sizes:
+        model[-1].n_estimators = size
+        expected = cross_validated(model, X, Y, SPLITS, "neg_log_loss")
+        assert values(results.where(n_estimators=size)) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_pipeline_with_an_unknown_option_is_fitted_whole(lab, fitted, monkeypatch):
+    monkeypatch.setattr(chains, "_PIPELINE_OPTIONS", chains._PIPELINE_OPTIONS - {"verbose"})
+    model = make_pipeline(SelectKBest(mutual_info_classif, k=4), DecisionTreeClassifier())
+
+    assert values(lab.evaluate(model, DATA, cv=SPLITS)) == cross_validated(
+        model, X, Y, SPLITS, "accuracy"
+    )
+    assert fitted == ["Pipeline"] * len(SPLITS)
 
 
 def test_a_small_ensemble_never_reports_the_large_fit_as_its_time(lab, fitted):
@@ -206,9 +229,8 @@ def test_a_fresh_run_refits_each_fold_once_and_names_what_does_not_reproduce(tmp
 
 @pytest.fixture
 def in_a_parametrized_test():
-    token = running_test.set(SimpleNamespace(test="test_case[1]", has_siblings=True))
-    yield
-    running_test.reset(token)
+    with context_of_a_test(has_siblings=True).running():
+        yield
 
 
 def test_cases_of_a_parametrized_test_share_leading_steps(lab, fitted, in_a_parametrized_test):
