@@ -19,12 +19,9 @@ from pytest_mlexp.fingerprint.paths import set_root
 from pytest_mlexp.fingerprint.watching.rows import named_files
 from pytest_mlexp.fingerprint.watching.watch import Watch
 
-Inputs = watch_inputs = Watch
-
 __all__ = [
     "Examined",
     "Fingerprint",
-    "Inputs",
     "Watch",
     "changed_names",
     "config_ingredients",
@@ -38,5 +35,4 @@ __all__ = [
     "named_files",
     "set_root",
     "unseen_causes",
-    "watch_inputs",
 ]

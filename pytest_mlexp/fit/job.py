@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 import sklearn
 
 from pytest_mlexp.data.table import Rows, Table
-from pytest_mlexp.fingerprint import Examined, Inputs, kept_to_call, unseen_causes, watch_inputs
+from pytest_mlexp.fingerprint import Examined, Watch, kept_to_call, unseen_causes
 from pytest_mlexp.fit import notices, predictions
 from pytest_mlexp.fit.clock import Seconds
 from pytest_mlexp.fit.failures import describe_failure
@@ -141,8 +141,8 @@ class Job(ABC):
         return capped(self.threads)
 
     @cached_property
-    def _watch(self) -> AbstractContextManager[Inputs | None]:
-        return watch_inputs(self.examined or self.code) if any(self.watched) else nullcontext()
+    def _watch(self) -> AbstractContextManager[Watch | None]:
+        return Watch(self.examined or self.code) if any(self.watched) else nullcontext()
 
     def fit(self, tasks: Sequence[FoldGroup], deliver: Deliver) -> None:
         """Fit tasks and deliver their outcomes, or raise FitFailed.
@@ -175,7 +175,7 @@ class Job(ABC):
                 raise
             self._hand_on(finished, inputs, deliver)
 
-    def _hand_on(self, finished: list[Fit], inputs: Inputs | None, deliver: Deliver) -> None:
+    def _hand_on(self, finished: list[Fit], inputs: Watch | None, deliver: Deliver) -> None:
         by_experiment = defaultdict(list)
         for fit in finished:
             by_experiment[fit.experiment].append(fit)

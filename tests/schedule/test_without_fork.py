@@ -223,3 +223,12 @@ def test_macos_forks_only_on_request(monkeypatch, platform, method, forks):
 def test_pandas_keeps_its_options_where_they_are_looked_for():
     with pd.option_context("display.precision", 11):
         assert pandas_options()["display"]["precision"] == 11
+
+
+def test_code_without_a_fingerprint_is_compared_with_a_fit_here(limited):
+    def loaded(rng, name):
+        return {"loaded": eval("name in __import__('sys').modules")}
+
+    assert limited.trials(loaded, repeats=2, name="numpy").mean() == 1
+    with pytest.raises(UsageError, match="other results than this one"):
+        limited.trials(loaded, repeats=2, name="tests.conftest")

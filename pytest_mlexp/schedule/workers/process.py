@@ -13,9 +13,11 @@ from __future__ import annotations
 
 import json
 import math
+import shutil
 import sys
 import tempfile
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -99,7 +101,9 @@ class ProcessWorker(Worker):
             if ending is None:
                 continue
             del self._running[child]
-            if isinstance(ending, Done | Failed):
+            # A child that refuses code may hold an older copy, so another one has the second try.
+            is_unharmed = isinstance(ending, Declined) and running.imports and not running.started
+            if is_unharmed or isinstance(ending, Done | Failed):
                 self._idle.append(child)
             else:
                 child.close()
@@ -118,16 +122,16 @@ class ProcessWorker(Worker):
         self.end_call()
         while self._idle:
             self._idle.pop().close()
-        if "_folder" in vars(self):
-            self._folder.cleanup()
 
     @cached_property
-    def _folder(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="mlexp-", ignore_cleanup_errors=True)
+    def _folder(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="mlexp-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
 
     @cached_property
     def _transport(self) -> Transport:
-        return Transport(None, Path(self._folder.name), needs_key=False)
+        return Transport(None, self._folder, needs_key=False)
 
     def _send(self, running: _Running) -> tuple[str, ...]:
         job, name = running.assignment.job, running.assignment.batch.job
@@ -146,7 +150,7 @@ class ProcessWorker(Worker):
         if fork:
             assignment.job.warm_up()
             return Child(partial(serving.serve_in_fork, assignment.jobs), fork=True)
-        return Child(partial(serving.serve_in_interpreter, Path(self._folder.name)), fork=False)
+        return Child(partial(serving.serve_in_interpreter, self._folder), fork=False)
 
     def _refuse(self, running: _Running, declined: Declined) -> Ending | None:
         """Try a batch again with code that the child imports, or else give up on its job."""

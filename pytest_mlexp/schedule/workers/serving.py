@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -49,6 +50,8 @@ def serve_in_fork(jobs: Mapping[str, Job], connection: Connection) -> None:
 
 
 def serve_in_interpreter(folder: Path, connection: Connection) -> None:
+    # What a script defined would otherwise seem to belong to the library that started us.
+    sys.modules["__main__"] = ModuleType("__main__")
     transport = Transport(None, folder)
     project: set[str] = set()  # the modules that earlier jobs may have imported
     code_name = None
