@@ -99,11 +99,6 @@ class Lab:
             set_root(root)
         self._session = ScriptSession(settings, db if isinstance(db, str) else Path(db), root)
 
-    @classmethod
-    def _of_session(cls, settings, link, root, store, parcels, _=None):
-        set_root(root)
-        return cls(Session(settings, link, store, parcels))
-
     @property
     def seed(self) -> int:
         """The root seed."""

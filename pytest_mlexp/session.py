@@ -7,7 +7,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,21 +45,13 @@ class Session:
             settings, link, Planner(settings), make_pool(settings, link), transport
         )
         self.store = store
-        self._process = os.getpid()
         self._closing = ExitStack()
         self._closing.callback(self.resolver.pool.close)
-        self._close = weakref.finalize(self.resolver, _close, self._closing, self._process)
+        self._close = weakref.finalize(self.resolver, _close, self._closing, self.resolver.process)
 
-    @contextmanager
-    def reading(self) -> Iterator[Link]:
-        """Hold the link for one question."""
-        if os.getpid() != self._process:  # before the lock, which a fork copies as it was
-            raise UsageError(
-                "This Lab belongs to another process, so its results would be lost. Make a new Lab "
-                "in this process, or use workers= or pytest's -n to fit in parallel."
-            )
-        with self.resolver.lock:
-            yield self.resolver.link
+    def reading(self) -> AbstractContextManager[Link]:
+        """Surround one call that only reads."""
+        return self.resolver.linked()
 
     @contextmanager
     def fitting(self) -> Iterator[Planner]:
@@ -103,7 +95,7 @@ class ScriptSession(Session):
             yield planner
 
     def close(self, error: BaseException | None = None) -> None:
-        if error and os.getpid() == self._process:
+        if error and os.getpid() == self.resolver.process:
             self.recorder.finish("error" if isinstance(error, Exception) else "interrupted")
         super().close()
 

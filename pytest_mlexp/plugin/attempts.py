@@ -6,7 +6,7 @@ import pytest
 
 from pytest_mlexp.plugin import summary
 from pytest_mlexp.records import Claim
-from pytest_mlexp.schedule.messages import Link, Note, Store
+from pytest_mlexp.schedule.messages import Link, Note, Save
 
 
 class Attempts:
@@ -40,7 +40,7 @@ class Attempts:
         """Store the waiting claims, from this position on."""
         if claims := self.waiting[first:]:
             del self.waiting[first:]
-            self._link.send(Store(claims))
+            self._link.send(Save(claims))
 
     def finish(self) -> None:
         """Store the last attempt, and say so if it replaces a claim that did not hold."""

@@ -1,4 +1,4 @@
-"""The process that owns the run: the database, the board, the baselines and the summary."""
+"""The process that owns the run: the database, the coordinator, the baselines and the summary."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from pytest_mlexp.plugin import commands, options, startup, summary
 from pytest_mlexp.plugin.baselines import Baselines
 from pytest_mlexp.plugin.exits import never_green
 from pytest_mlexp.plugin.hub import Hub
+from pytest_mlexp.schedule.coordinator import Coordinator, DirectLink
 from pytest_mlexp.schedule.messages import Leave
 from pytest_mlexp.schedule.progress import Progress
 from pytest_mlexp.schedule.provenance import describe_run
-from pytest_mlexp.schedule.recorder import Journal
-from pytest_mlexp.schedule.scheduler import Board, DirectLink
+from pytest_mlexp.schedule.recorder import Recorder
 from pytest_mlexp.secrecy import mask
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Controller:
         self._baselines = Baselines(config.rootpath)
         self._hub: Hub | None = None
         self._folder: Path | None = None
-        self._journal: Journal | None = None
+        self._recorder: Recorder | None = None
         self._progress: Progress | None = None
         self._errors: list[str] = []  # each fails the run, and is kept until it has been shown
         self._lines: list[str] = []
@@ -64,8 +64,8 @@ class Controller:
             raise UsageError("--mlexp-fold opens a debugger, which xdist cannot. Add -n0.")
 
     def store(self) -> Store:
-        assert self._journal is not None
-        return self._journal.store
+        assert self._recorder is not None
+        return self._recorder.store
 
     def pytest_report_header(self) -> str:
         return f"mlexp: seed {self.settings.seed}"
@@ -106,8 +106,8 @@ class Controller:
         )
         self._output.flush()
         self.link.send(Leave(died=True))
-        assert self._journal is not None
-        self._journal.finish("error")
+        assert self._recorder is not None
+        self._recorder.finish("error")
 
     def _open(self) -> None:
         with startup.lasting_imports():
@@ -119,13 +119,13 @@ class Controller:
 
             connect(self.settings.dask).close()  # one early error, not one for each test
         arguments = commands.session_arguments(config, self.settings)
-        journal = Journal(
+        recorder = Recorder(
             Store(options.database(config)),
             lambda: describe_run(self.settings, config.rootpath, arguments),
         )
-        config.add_cleanup(journal.store.close)
-        journal.start()
-        self._journal = journal
+        config.add_cleanup(recorder.store.close)
+        recorder.start()
+        self._recorder = recorder
         services: dict[str, Callable[..., Any]] = {
             "read_baseline": self._baselines.read,
             "propose_baseline": self._baselines.propose,
@@ -133,14 +133,14 @@ class Controller:
             "fetch": lambda name: self._parcel(name).read_bytes(),
             "fold_found": lambda: setattr(self, "_fold_found", True),
         }
-        board = Board(journal, services)
+        coordinator = Coordinator(recorder, services)
         if self._hub:
-            self._hub.start(board)
+            self._hub.start(coordinator)
         else:
-            self.link = DirectLink(board)
+            self.link = DirectLink(coordinator)
         debugging = self.settings.debug_fold or config.getoption("usepdb", False)
         if config.pluginmanager.has_plugin("terminalreporter") and not debugging:
-            self._progress = Progress(board, self._output)
+            self._progress = Progress(coordinator, self._output)
 
     def _parcel(self, name: str) -> Path:
         assert self._folder is not None
@@ -171,15 +171,15 @@ class Controller:
             self._hub.stop()
             if self._hub.error:
                 self._errors.append(str(self._hub.error) or repr(self._hub.error))
-        if self._journal is None:
+        if self._recorder is None:
             return
         if self.settings.debug_fold and not self._fold_found:
             self._errors.append(f"no selected test has the fold {self.settings.debug_fold}")
         self._attempt(self._baselines.write)
-        summary.write_junit(self._config, self._journal.claims)
+        summary.write_junit(self._config, self._recorder.claims)
         stopped_by_failure = session.exitstatus == 2 and session.shouldfail
         status = "failed" if stopped_by_failure else _STATUSES.get(session.exitstatus, "error")
-        self._attempt(self._journal.finish, "error" if self._errors else status)
+        self._attempt(self._recorder.finish, "error" if self._errors else status)
         for path in self._reports:
             self._attempt(self._report, path)
         if self._errors and session.exitstatus in (0, 5):
@@ -195,20 +195,20 @@ class Controller:
     def _report(self, path: Path) -> None:
         from pytest_mlexp.report import write_report
 
-        assert self._journal is not None
-        write_report(self._journal.store, self._journal.run_id, path)
+        assert self._recorder is not None
+        write_report(self._recorder.store, self._recorder.run_id, path)
         here = self._config.invocation_params.dir
         shown = path.relative_to(here) if path.is_relative_to(here) else path
         self._lines.append(f"wrote the report {shown}")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._journal:
+        if self._recorder:
             lines = [
                 *(f"wrote the baseline {name}; commit it" for name in self._baselines.written),
                 *self._lines,
             ]
             errors = [mask(error) for error in self._errors]
-            summary.write(terminalreporter, self._journal, self.settings, lines, errors)
+            summary.write(terminalreporter, self._recorder, self.settings, lines, errors)
             self._errors.clear()
 
     def _clean_up(self) -> None:

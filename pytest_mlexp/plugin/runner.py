@@ -64,10 +64,12 @@ class Runner:
         """Return the Lab that all of this process's tests share."""
         self._refuse_a_fork()
         if self._lab is None:
+            from pytest_mlexp.fingerprint import set_root
+            from pytest_mlexp.session import Session
+
+            set_root(self._config.rootpath)
             role = self._role
-            self._lab = _load_lab()._of_session(
-                role.settings, role.link, self._config.rootpath, role.store, role.transport
-            )
+            self._lab = _load_lab()(Session(role.settings, role.link, role.store, role.transport))
             self._config.add_cleanup(self._lab.close)
         return self._lab
 

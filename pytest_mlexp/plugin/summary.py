@@ -10,7 +10,7 @@ import pytest
 
 from pytest_mlexp.plugin import internals
 from pytest_mlexp.records import WORST_FIRST, Claim
-from pytest_mlexp.schedule.recorder import Journal
+from pytest_mlexp.schedule.recorder import Recorder
 from pytest_mlexp.spec.settings import Settings
 from pytest_mlexp.words import counted, printable
 
@@ -22,7 +22,7 @@ _count = partial(counted, grouping="")  # scripts read these lines
 
 def write(
     terminal: pytest.TerminalReporter,
-    journal: Journal,
+    recorder: Recorder,
     settings: Settings,
     lines: Sequence[str],
     errors: Sequence[str],
@@ -30,22 +30,22 @@ def write(
     terminal.section("mlexp")
     everything = terminal.verbosity > 0
     if everything:  # the others are shown with their failures
-        for claim in journal.claims:
+        for claim in recorder.claims:
             if claim.status == "holds":
                 terminal.write_line(f"{claim.text}\n")
-    _write_claims(terminal, journal.claims, everything)
-    reasons = journal.reasons.most_common(None if everything else _MOST_REASONS)
+    _write_claims(terminal, recorder.claims, everything)
+    reasons = recorder.reasons.most_common(None if everything else _MOST_REASONS)
     for reason, folds in reasons:
         terminal.write_line(f"{reason}: {_count(folds, 'fold')}")
-    if hidden := len(journal.reasons) - len(reasons):
+    if hidden := len(recorder.reasons) - len(reasons):
         terminal.write_line(f"... and {_count(hidden, 'more reason')} to refit; -v lists them")
-    for note in journal.take_notes():
+    for note in recorder.take_notes():
         terminal.write_line(note, yellow=True)
     for line in lines:
         terminal.write_line(line)
     for error in dict.fromkeys(errors):
         terminal.write_line(f"ERROR: {error}", red=True)
-    terminal.write_line(_counts(journal, settings), bold=True)
+    terminal.write_line(_counts(recorder, settings), bold=True)
 
 
 def junit_family(config: pytest.Config) -> str | None:
@@ -94,18 +94,18 @@ def _row(claim: Claim) -> tuple[str, str, str, str]:
     )
 
 
-def _counts(journal: Journal, settings: Settings) -> str:
-    fitted, reused = journal.fitted, journal.reused
+def _counts(recorder: Recorder, settings: Settings) -> str:
+    fitted, reused = recorder.fitted, recorder.reused
     parts = [f"{fitted + reused} folds ({fitted} fitted, {reused} reused)"]
-    if journal.checked:
-        parts.append(f"{journal.checked} checked by a refit")
-    if journal.failed:
-        parts.append(f"{_count(journal.failed, 'fold')} in error")
-    statuses: Counter[str] = Counter(claim.status for claim in journal.claims)
+    if recorder.checked:
+        parts.append(f"{recorder.checked} checked by a refit")
+    if recorder.failed:
+        parts.append(f"{_count(recorder.failed, 'fold')} in error")
+    statuses: Counter[str] = Counter(claim.status for claim in recorder.claims)
     if statuses:
         words = {"holds": "held", "refuted": "refuted", "inconclusive": "inconclusive"}
         tally = ", ".join(
             f"{statuses[status]} {word}" for status, word in words.items() if statuses[status]
         )
-        parts.append(f"{_count(len(journal.claims), 'claim')} ({tally})")
-    return f"mlexp: {', '.join(parts)}, seed {settings.seed}, run {journal.run_id}"
+        parts.append(f"{_count(len(recorder.claims), 'claim')} ({tally})")
+    return f"mlexp: {', '.join(parts)}, seed {settings.seed}, run {recorder.run_id}"

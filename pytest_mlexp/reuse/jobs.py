@@ -78,15 +78,13 @@ def _setting(experiment: Experiment, request: FoldRequest, settings: Settings) -
     It is None where later calls will not, or must not, start from that output.
     """
     data, treatment = experiment.data, experiment.treatment.fingerprint
-    # What project code reads is recorded as it runs, and a kept stage has no fitted steps.
-    tied = treatment.modules or treatment.obstacle or any(s.needs_model for s in request.scorers)
-    tied = tied or not experiment.algorithm.fingerprint.libraries <= PLAIN
-    if (
-        tied
-        or data is None
-        or not request.has_siblings
-        or not hasattr(experiment.algorithm.estimator, "steps")
-    ):
+    algorithm = experiment.algorithm
+    if data is None or not request.has_siblings or not hasattr(algorithm.estimator, "steps"):
+        return None
+    # What other code reads is recorded only as it runs.
+    if treatment.modules or treatment.obstacle or not algorithm.fingerprint.libraries <= PLAIN:
+        return None
+    if any(scorer.needs_model for scorer in request.scorers):  # a kept output has no fitted steps
         return None
     environment = sorted(experiment.environment.items())
     content = data.table_key, data.files, data.task

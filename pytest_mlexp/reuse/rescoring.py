@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_mlexp.errors import FoldError
 from pytest_mlexp.fit import predictions
+from pytest_mlexp.fit.predictions import best_response
 from pytest_mlexp.fit.scoring import Predicted
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import Fold, Record, Rescore
@@ -59,28 +60,22 @@ def rescore(
         stored = list(decoded(link, folds[part]))
         with globals_restored(), warnings.catch_warnings(action="ignore"):
             rows = [
-                experiment.treatment.parts(
-                    problem, data.splits, position, data.seed, features=False
-                )
-                for position in range(len(folds))[part]
+                experiment.treatment.parts(problem, data.splits, at, data.seed, features=False)
+                for at in range(len(folds))[part]
             ]
             for scorer in due:
                 truth, predicted, scored = [], [], []
                 for (fold, arrays), (train, test) in zip(stored, rows, strict=True):
                     if must_score(scorer, fold):
-                        kind = predictions.best_response(
-                            fold.kept, scorer.record.part, scorer.methods
-                        )
+                        name = best_response(fold.kept, scorer.record.part, scorer.methods)
                         truth.append(test if scorer.record.part == "test" else train)
-                        predicted.append(arrays[kind or ""])
+                        predicted.append(arrays[name or ""])
                         scored.append(fold)
                 try:
                     scores = Predicted(problem, truth, predicted).score(scorer) if scored else []
                 except Exception as error:
-                    raise FoldError(
-                        f"The metric {scorer.record.name!r} failed on {experiment.record.label}: "
-                        f"{error}"
-                    ) from error
+                    where = f"{scorer.record.name!r} failed on {experiment.record.label}"
+                    raise FoldError(f"The metric {where}: {error}") from error
                 for fold, score in zip(scored, scores, strict=True):
                     fold.scores[scorer.record.key] = score
     keys = [scorer.record.key for scorer in due]

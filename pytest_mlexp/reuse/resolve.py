@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pytest_mlexp.errors import FoldError
+from pytest_mlexp.errors import FoldError, UsageError
 from pytest_mlexp.fingerprint import current_inputs, inputs_hold
 from pytest_mlexp.fit import notices, predictions
 from pytest_mlexp.fit.failures import encoding_hint
@@ -57,7 +59,19 @@ class Resolver:
     # Each call plans its own experiments, and its results come back with them for more.
     trusts: WeakKeyDictionary[Experiment, Trust] = field(default_factory=WeakKeyDictionary)
     lock: threading.RLock = field(default_factory=threading.RLock)  # a link serves one request
+    process: int = field(default_factory=os.getpid)
     _recorded: set[str] = field(default_factory=set)
+
+    @contextmanager
+    def linked(self) -> Iterator[Link]:
+        """Hold the link for one request."""
+        if os.getpid() != self.process:  # before the lock, which a fork copies as it was
+            raise UsageError(
+                "This Lab belongs to another process, so its results would be lost. Make a new Lab "
+                "in this process, or use workers= or pytest's -n to fit in parallel."
+            )
+        with self.lock:
+            yield self.link
 
     def resolve(
         self,
@@ -74,7 +88,7 @@ class Resolver:
         """
         yield from ((each, each.error) for each in experiments if each.error)
         for chunk in _chunks([each for each in experiments if not each.error]):
-            with self.lock:
+            with self.linked():
                 try:
                     found = _Resolution(self, chunk, request, earlier, tolerant).run()
                 finally:

@@ -22,14 +22,18 @@ class Placement(Enum):
 
 
 class Batch(NamedTuple):
-    """Tasks of one job, which are leased to a process until it releases them."""
+    """Folds of one job, which are leased to a process until it releases them."""
 
     number: int
     job: str
-    tasks: list[FoldGroup]
+    groups: list[FoldGroup]
     parcels: tuple[str, ...]
     isolate: bool  # a process died fitting this experiment
     placement: Placement
+
+    @property
+    def tasks(self) -> list[FoldGroup]:
+        return self.groups
 
 
 class Watch(NamedTuple):
@@ -51,13 +55,13 @@ class Submit(NamedTuple):
     experiments: tuple[str, ...]
     families: tuple[int, ...]  # experiments with one number are read from one fit
     splits: tuple[Split, ...]
-    tasks: list[FoldGroup]
+    groups: list[FoldGroup]
     rows: int  # a guess at the cost, until it has been measured
     placement: Placement
 
 
 class Take(NamedTuple):
-    """Ask for a batch of one's own tasks. The reply is `Turn`."""
+    """Ask for a batch of one's own groups. The reply is `Turn`."""
 
     wait: bool = True
     has_workers: bool = False
@@ -91,7 +95,7 @@ class Release(NamedTuple):
 
 
 class Drop(NamedTuple):
-    """Take back an experiment's tasks."""
+    """Take back an experiment's groups."""
 
     experiment: str
 
@@ -141,6 +145,3 @@ class Link(Protocol):
 
     def ask(self, message: Any) -> Any:
         """Send a message and wait for the reply. A reply that is an error is raised."""
-
-
-Store = Save

@@ -133,6 +133,3 @@ class Recorder:
     @property
     def failed(self) -> int:
         return len(self._failed)
-
-
-Journal = Recorder

@@ -4,11 +4,11 @@ The scheduler is a state machine for one thread. It reads no clock, database or 
 is an event, and questions are answered through the callback that came with them.
 
 Its *peers* are the processes that run tests: the only one, or each xdist worker. A *job* is some
-experiments that are fitted together, and a *task* is some of those on one split.
+experiments that are fitted together, and a *group* is some of those on one split.
 
 1. A peer *watches* its test's experiments. From then on it hears of every fold of them that is
    delivered, whoever asked for it.
-2. It *submits* jobs for the folds that it lacks, and *takes* batches of their tasks until none is
+2. It *submits* jobs for the folds that it lacks, and *takes* batches of their groups until none is
    wanted. A batch is leased until it is *released*; what was not *delivered* is then queued again.
 3. A fold that is leased to anyone is not handed out a second time. The test that also wants it
    waits, so a test only ever waits for a live process that is fitting, and cannot deadlock.
@@ -57,21 +57,21 @@ class _Work:
     seconds: float = 0.0
     measured: int = 0  # the folds that took those seconds
 
-    def key(self, task: FoldGroup, experiment: int) -> FoldKey:
-        return self.job.experiments[experiment], self.job.splits[task.split].key
+    def key(self, group: FoldGroup, experiment: int) -> FoldKey:
+        return self.job.experiments[experiment], self.job.splits[group.split].key
 
-    def folds(self, tasks: list[FoldGroup]) -> Iterator[FoldKey]:
-        return (self.key(task, experiment) for task in tasks for experiment in task.experiments)
+    def folds(self, groups: list[FoldGroup]) -> Iterator[FoldKey]:
+        return (self.key(group, experiment) for group in groups for experiment in group.experiments)
 
     @property
     def fold_seconds(self) -> float | None:
         return self.seconds / self.measured if self.measured else None
 
-    def by_family(self, task: FoldGroup) -> list[FoldGroup]:
+    def by_family(self, group: FoldGroup) -> list[FoldGroup]:
         families = defaultdict(list)
-        for experiment in task.experiments:
+        for experiment in group.experiments:
             families[self.job.families[experiment]].append(experiment)
-        return [FoldGroup(task.split, tuple(members)) for members in families.values()]
+        return [FoldGroup(group.split, tuple(members)) for members in families.values()]
 
 
 @dataclass(eq=False)
@@ -80,7 +80,7 @@ class _Lease:
 
     peer: _Peer
     work: _Work
-    tasks: list[FoldGroup]
+    groups: list[FoldGroup]
     folds: set[FoldKey]  # those not yet delivered
 
 
@@ -94,7 +94,7 @@ class _Peer:
     waiting: Reply | None = None
     watched: frozenset[str] = frozenset()
     inbox: defaultdict[FoldKey, list[FoldResult]] = field(default_factory=lambda: defaultdict(list))
-    works: deque[_Work] = field(default_factory=deque)  # with tasks to hand out, the next first
+    works: deque[_Work] = field(default_factory=deque)  # with groups to hand out, the next first
     unpacked: list[_Work] = field(default_factory=list)
     by_experiment: dict[str, _Work] = field(default_factory=dict)
     wanted: int = 0  # folds, in all its jobs
@@ -132,8 +132,8 @@ class Scheduler:
 
     def submit(self, name: str, job: Submit) -> None:
         peer = self._peers[name]
-        work = _Work(job, peer, job.placement, deque(job.tasks))
-        work.wanted = set(work.folds(job.tasks))
+        work = _Work(job, peer, job.placement, deque(job.groups))
+        work.wanted = set(work.folds(job.groups))
         if work.placement is Placement.ANYWHERE:
             work.wanted = {key for key in work.wanted if key not in peer.inbox}
             peer.unpacked.append(work)
@@ -144,11 +144,11 @@ class Scheduler:
     def packed(self, name: str, parcels: Mapping[str, tuple[str, ...]]) -> None:
         """Open jobs to helpers. A job without parcels could not be packed."""
         peer = self._peers[name]
-        too_few_tasks = sum(len(work.queue) for work in peer.works) < len(self._peers)
+        too_few_groups = sum(len(work.queue) for work in peer.works) < len(self._peers)
         for work in peer.unpacked[: len(parcels)]:
             work.parcels = parcels[work.job.name]
-            if too_few_tasks and work.parcels:
-                work.queue = deque(part for task in work.queue for part in work.by_family(task))
+            if too_few_groups and work.parcels:
+                work.queue = deque(part for group in work.queue for part in work.by_family(group))
         del peer.unpacked[: len(parcels)]
 
     def take(self, name: str, take: Take, reply: Reply) -> None:
@@ -182,7 +182,7 @@ class Scheduler:
         lease = self._leases.pop(release.batch, None)
         if lease is None:
             return
-        work, folds = lease.work, list(lease.work.folds(lease.tasks))
+        work, folds = lease.work, list(lease.work.folds(lease.groups))
         owner, first_measure = work.owner, not work.measured
         for key in folds:
             if self._leased.get(key) == release.batch:
@@ -195,12 +195,12 @@ class Scheduler:
             work.seconds += release.seconds
             work.measured += delivered
             owner.fold_seconds = release.seconds / delivered
-        for task in reversed(lease.tasks):
-            left = tuple(each for each in task.experiments if work.key(task, each) in lease.folds)
-            if left == task.experiments:
-                work.queue.appendleft(task)
+        for group in reversed(lease.groups):
+            left = tuple(each for each in group.experiments if work.key(group, each) in lease.folds)
+            if left == group.experiments:
+                work.queue.appendleft(group)
             elif left:  # its families proved too slow to go together
-                work.queue.extendleft(work.by_family(FoldGroup(task.split, left)))
+                work.queue.extendleft(work.by_family(FoldGroup(group.split, left)))
         if work.wanted and work.queue and work not in owner.works:
             owner.works.appendleft(work)
         if first_measure and owner.works and owner.works[0].tried:
@@ -271,7 +271,7 @@ class Scheduler:
             owner.works.popleft()
         for work in owner.works:
             open_to_helpers = work.parcels and work.placement is Placement.ANYWHERE
-            if (peer is owner or open_to_helpers) and (tasks := self._pick(work)):
+            if (peer is owner or open_to_helpers) and (groups := self._pick(work)):
                 break
         else:
             return None
@@ -280,11 +280,11 @@ class Scheduler:
             owner.works.remove(work)
             owner.works.append(work)
         number = next(self._numbers)
-        lease = self._leases[number] = _Lease(peer, work, tasks, set(work.folds(tasks)))
+        lease = self._leases[number] = _Lease(peer, work, groups, set(work.folds(groups)))
         if work.placement is Placement.ANYWHERE:
             self._leased.update(dict.fromkeys(lease.folds, number))
         isolate = not self._crashers.isdisjoint(work.job.experiments)
-        return Batch(number, work.job.name, tasks, work.parcels, isolate, work.placement)
+        return Batch(number, work.job.name, groups, work.parcels, isolate, work.placement)
 
     def _batch_size(self, work: _Work) -> float:
         """Return the number of folds that the next batch should have."""
@@ -297,26 +297,26 @@ class Scheduler:
         return size
 
     def _pick(self, work: _Work) -> list[FoldGroup]:
-        """Take a batch of tasks off the queue. Folds that are leased already go to its back."""
+        """Take a batch of groups off the queue. Folds that are leased already go to its back."""
         room = self._batch_size(work)
-        tasks: list[FoldGroup] = []
+        groups: list[FoldGroup] = []
         held_up: list[FoldGroup] = []
-        while work.queue and (room > 0.5 or not tasks):
-            task = work.queue.popleft()
+        while work.queue and (room > 0.5 or not groups):
+            group = work.queue.popleft()
             free: list[int] = []
             busy: list[int] = []
-            for experiment in task.experiments:
-                key = work.key(task, experiment)
+            for experiment in group.experiments:
+                key = work.key(group, experiment)
                 if key in work.wanted:
                     elsewhere = key in self._leased and work.placement is Placement.ANYWHERE
                     (busy if elsewhere else free).append(experiment)
             if free:
-                tasks.append(FoldGroup(task.split, tuple(free)))
+                groups.append(FoldGroup(group.split, tuple(free)))
                 room -= len(free)
             if busy:
-                held_up.append(FoldGroup(task.split, tuple(busy)))
+                held_up.append(FoldGroup(group.split, tuple(busy)))
         work.queue.extend(held_up)
-        return tasks
+        return groups
 
     def _satisfy(self, work: _Work, key: FoldKey) -> None:
         if key in work.wanted:
@@ -347,11 +347,3 @@ def _crashes(lease: _Lease) -> list[FoldResult]:
         Failure(experiment, splits[split], "crash", f"The worker died while fitting {which}.")
         for experiment, split in sorted(lease.folds)
     ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("Board", "DirectLink"):
-        raise AttributeError(name)
-    from pytest_mlexp.schedule import coordinator
-
-    return coordinator.Coordinator if name == "Board" else coordinator.DirectLink

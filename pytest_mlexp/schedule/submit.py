@@ -37,12 +37,12 @@ class Submission:
         for experiment, positions in enumerate(splits):
             for position in positions:
                 by_split[position].append(experiment)
-        tasks = [
+        groups = [
             FoldGroup(position, tuple(members)) for position, members in sorted(by_split.items())
         ]
         rows = first.design.rows
         self.link.hold(
-            Submit(name, job.experiments, job.families, job.splits, tasks, rows, placement)
+            Submit(name, job.experiments, job.families, job.splits, groups, rows, placement)
         )
 
     def take(self, wait: bool) -> Turn:

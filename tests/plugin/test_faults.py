@@ -253,8 +253,8 @@ def test_a_stopped_run_keeps_its_folds_and_resumes(project, write, workers, endi
         """,
         """
         def pytest_configure():
-            from pytest_mlexp.schedule.recorder import Journal
-            Journal.add_outcomes = lambda *arguments: 1 / 0
+            from pytest_mlexp.schedule.recorder import Recorder
+            Recorder.add_outcomes = lambda *arguments: 1 / 0
         """,
     ],
     ids=["in a worker", "in the board"],

@@ -196,18 +196,26 @@ def test_a_helper_hands_back_what_only_the_test_can_fit(project):
 
         class Constant(DummyRegressor):
             def predict(self, X):
-                time.sleep(0.03)
+                time.sleep(0.1)
                 return X[:, 0] * 0 + OFFSET + int(os.environ.get("EXTRA", 0))
 
         def said(lab, model):
             first = {"first": lambda model, X, y: model.predict(X)[0]}
             return set(lab.evaluate(model, DIABETES, cv=10, metrics=first).frame().value)
 
+        def process(rng, attempt):
+            time.sleep(0.05)
+            return {"id": os.getpid()}
+
         def test_private(mlexp, monkeypatch):
-            assert said(mlexp, Constant()) == {0}
-            monkeypatch.setenv("EXTRA", "5")
-            assert said(mlexp, Constant()) == {5}
-            monkeypatch.setitem(globals(), "OFFSET", 2)
+            # Without a helper at work, the rest would prove nothing.
+            attempts = (mlexp.trials(process, repeats=10, attempt=n) for n in range(200))
+            assert any(each.frame().value.nunique() == 2 for each in attempts)
+            # One difference at a time, so that neither check can stand in for the other.
+            with monkeypatch.context() as patch:
+                patch.setenv("EXTRA", "5")
+                assert said(mlexp, Constant()) == {5}
+            monkeypatch.setitem(globals(), "OFFSET", 7)
             assert said(mlexp, Constant()) == {7}
             lock = threading.Lock()
 

@@ -86,7 +86,7 @@ class WithHelper:
             batch, results = turn.batch, []
             away = batch.placement is Placement.ANYWHERE
             with self.settings_of_helper() if away else contextlib.nullcontext():
-                jobs[batch.job].fit(batch.tasks, results.extend)
+                jobs[batch.job].fit(batch.groups, results.extend)
             self.link.send(Deliver(batch.number, results, relayed=away))
             self.link.send(Release(batch.number, 0.0))
             listener([] if away else results, None)
@@ -240,16 +240,18 @@ def test_a_small_ensemble_gets_a_time_of_its_own(runs):
 
 def test_a_later_metric_is_not_scored_against_targets_that_were_edited(lab):
     y = np.zeros(8)
-    results = lab.evaluate(DummyRegressor(), Dataset(DATA.X, y, task="regression"), cv=KFold(2))
+    results = lab.evaluate(
+        DummyRegressor(), Dataset(DATA.X, y, name="edited", task="regression"), cv=KFold(2)
+    )
     y += 1
 
     with contextlib.suppress(MlexpError):
         assert results.mean("neg_max_error") == 0
 
 
-def test_folds_that_vanish_from_the_database_are_an_error(runs):
-    with runs() as lab:
-        results = evaluate(lab, DummyRegressor())
-        with mock.patch.dict(lab._session._coordinator._services, predictions=lambda *keys: {}):
-            with pytest.raises(FoldError, match="were removed"):
-                results.mean("neg_max_error")
+def test_folds_that_vanish_from_the_database_are_an_error(lab, monkeypatch):
+    results = evaluate(lab, DummyRegressor())
+    monkeypatch.setitem(lab._session._coordinator._services, "predictions", lambda *keys: {})
+
+    with pytest.raises(FoldError, match="were removed"):
+        results.mean("neg_max_error")

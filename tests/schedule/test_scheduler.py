@@ -28,9 +28,9 @@ class Process:
 
     def submit(self, job, folds=4, placement=Placement.ANYWHERE):
         members = tuple(range(len(job)))
-        tasks = [FoldGroup(split, members) for split in range(folds)]
+        groups = [FoldGroup(split, members) for split in range(folds)]
         self.scheduler.submit(
-            self.name, Submit(job, tuple(job), members, SPLITS, tasks, 10, placement)
+            self.name, Submit(job, tuple(job), members, SPLITS, groups, 10, placement)
         )
 
     def ask(self, has_workers=False):
@@ -71,7 +71,7 @@ class Process:
 
 
 def folds_of(batch):
-    return [(batch.job[member], split) for split, members in batch.tasks for member in members]
+    return [(batch.job[member], split) for split, members in batch.groups for member in members]
 
 
 @pytest.fixture
