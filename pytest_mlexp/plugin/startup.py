@@ -38,6 +38,9 @@ def lasting_imports() -> Iterator[None]:
     gc.disable()
     try:
         yield
+        # This moves them to the oldest generation at once, without two collections on the way.
+        gc.freeze()
+        gc.unfreeze()
     finally:
         if enabled:
             gc.enable()
