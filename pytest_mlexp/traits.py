@@ -26,6 +26,8 @@ class Form(Enum):
 
 
 class Traits(NamedTuple):
+    """How a formula is built, the range of its values, and whether lower is better."""
+
     form: Form = Form.UNKNOWN
     low: float = -inf
     high: float = inf

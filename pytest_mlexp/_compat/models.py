@@ -3,6 +3,8 @@
 A shortcut that does not find what is described here is not taken.
 """
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from itertools import combinations
 from typing import Any
@@ -26,6 +28,17 @@ MODULES_IGNORING_NAMES = (
     "sklearn.svm.",
     "sklearn.tree.",
 )
+
+
+@contextmanager
+def overridden(model: object, methods: Mapping[str, object]) -> Iterator[None]:
+    """Replace methods on this one object, so that its other methods call the replacements."""
+    vars(model).update(methods)
+    try:
+        yield
+    finally:
+        for name in methods:
+            del vars(model)[name]
 
 
 def predict_from_margins(svm: Any, X: Any) -> NDArray[Any]:

@@ -37,11 +37,17 @@ def take_columns(X: Any, indices: NDArray[np.intp]) -> Any:
 def split_columns(X: Any) -> list[Any]:
     """Return the columns of a tabular X, each as a NumPy or pandas array."""
     if isinstance(X, pd.DataFrame):
-        return [
-            column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-            for _, column in X.items()
-        ]
+        return [_values(column) for _, column in X.items()]
     return list((X.toarray() if sparse.issparse(X) else X).T)
+
+
+def column_at(X: Any, position: int) -> Any:
+    """Return a column of an array or DataFrame, without a copy."""
+    return _values(X.iloc[:, position]) if isinstance(X, pd.DataFrame) else X[:, position]
+
+
+def _values(column: pd.Series) -> Any:
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 
 def as_floats(values: Any) -> NDArray[np.float64]:

@@ -39,6 +39,8 @@ def content_key(value: object) -> str:
 
 
 class _Hasher:
+    """Feeds a value to one hash, part by part, each after a tag of its type and size."""
+
     def __init__(self) -> None:
         self.state = xxhash.xxh3_128()
 

@@ -26,14 +26,6 @@ def as_numbers(X: Any) -> NDArray[np.float64]:
     return np.array([as_floats(c) if number else encode(c) for c, number in columns], float).T
 
 
-def column_at(X: Any, position: int) -> Any:
-    """Return a column of an array or DataFrame, without a copy."""
-    if not isinstance(X, pd.DataFrame):
-        return X[:, position]
-    column = X.iloc[:, position]
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-
-
 def encode(values: Any) -> NDArray[np.intp]:
     """Number the distinct values from 0, in order of appearance. All gaps are one value."""
     if isinstance(values, list):

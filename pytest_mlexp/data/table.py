@@ -61,15 +61,10 @@ class Rows:
     groups: NDArray[Any] | None = None
     sample_weight: NDArray[np.float64] | None = None
 
-    @classmethod
-    def of(cls, table: Table) -> Rows:
-        """Return all of a table's rows, which are not copied."""
-        return cls(table.X, table.y, np.arange(len(table.y)), table.groups, table.sample_weight)
-
     def take(self, indices: NDArray[np.intp]) -> Rows:
         """Return a copy of the rows at these indices."""
         return Rows(
-            X=None if self.X is None else take_rows(self.X, indices),
+            X=take_rows(self.X, indices),
             y=self.y[indices],
             positions=self.positions[indices],
             groups=None if self.groups is None else self.groups[indices],

@@ -15,6 +15,8 @@ _FULL = 2
 
 
 class Seconds(NamedTuple):
+    """A moment or a duration, by the wall clock and in CPU time."""
+
     wall: float = 0.0
     cpu: float = 0.0
 

@@ -34,6 +34,8 @@ def metric_names(fold: Fold) -> list[str]:
 
 @dataclass(kw_only=True, eq=False)
 class TrialJob(Job):
+    """One point of a grid. Each call of the function stands in for a fold."""
+
     CODE_FIELDS = ("function",)
 
     function: partial[Any]

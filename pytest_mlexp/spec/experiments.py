@@ -19,7 +19,10 @@ from pytest_mlexp.spec.splits import Splits
 
 @dataclass(eq=False)
 class SplitDataset:
-    """A dataset as it was when it was planned, with its splits."""
+    """A dataset as it was when it was planned, with its splits.
+
+    A sweep drops `loaded` to save memory. It is then loaded again on demand, and must be unchanged.
+    """
 
     dataset: Dataset
     key: str  # of its values, as the records have it
@@ -48,6 +51,8 @@ class SplitDataset:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Experiment:
+    """All that is needed to fit its folds. `record` is what the database holds of it."""
+
     record: ExperimentRecord
     design: Design
     algorithm: Algorithm

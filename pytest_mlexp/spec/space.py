@@ -23,14 +23,7 @@ from pytest_mlexp.records import Level
 from pytest_mlexp.spec.aliases import Estimator
 from pytest_mlexp.spec.estimators.parameters import find_parameter, set_parameter
 from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
-from pytest_mlexp.spec.factors import Factor
-from pytest_mlexp.spec.factors.builtin import (
-    FeatureNoise,
-    IrrelevantFeatures,
-    LabelNoise,
-    MissingValues,
-    TrainSize,
-)
+from pytest_mlexp.spec.factors import Factor, builtin
 from pytest_mlexp.spec.levels import as_builtin, parameter_column, to_level
 from pytest_mlexp.spec.settings import check_whole
 
@@ -206,6 +199,8 @@ def _draw(values: Any, rng: Generator) -> Any:
 
 
 class _FeatureSubset(Factor):
+    """Keeps a number or a share of the columns, drawn at random."""
+
     def apply(self, train: Rows, test: Rows, level: Any, rng: Generator) -> tuple[Rows, Rows]:
         total = train.X.shape[1] if is_tabular(train.X) else 0
         count = level if isinstance(level, int) else max(1, round(level * total))
@@ -220,14 +215,14 @@ class _FeatureSubset(Factor):
 
 # In the order of application.
 _VARIATIONS: dict[str, type[Factor]] = {
-    "n_samples": TrainSize,
+    "n_samples": builtin.TrainSize,
     "n_features": _FeatureSubset,
-    "irrelevant_features": IrrelevantFeatures,
+    "irrelevant_features": builtin.IrrelevantFeatures,
 }
 _NOISE: dict[str, type[Factor]] = {
-    "label_noise": LabelNoise,
-    "feature_noise": FeatureNoise,
-    "missing_values": MissingValues,
+    "label_noise": builtin.LabelNoise,
+    "feature_noise": builtin.FeatureNoise,
+    "missing_values": builtin.MissingValues,
 }
 
 
@@ -241,7 +236,7 @@ class _Variation:
 
     def read(self, seed: int) -> Content:
         table = self.base.load(seed)
-        rows = Rows.of(table)
+        rows = Rows(table.X, table.y, np.arange(len(table.y)), table.groups, table.sample_weight)
         nothing = rows.take(np.arange(0))
         for name in filter(self.levels.__contains__, _VARIATIONS):
             level = self.levels[name]

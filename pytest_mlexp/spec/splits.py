@@ -33,6 +33,8 @@ TrainTest = tuple[Indices, Indices]
 
 @dataclass(frozen=True, eq=False)
 class Splits:
+    """The rows of each split of a design, fixed once and shared by all algorithms."""
+
     design: Design
     # In a large design, training rows that are all the others are None, to save memory.
     _pairs: tuple[tuple[Indices | None, Indices], ...]

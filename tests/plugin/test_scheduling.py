@@ -10,7 +10,7 @@ from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold
 
-from tests.engine.oracle import cross_validated
+from tests.fit.oracle import cross_validated
 from tests.project import Project
 
 SUITE = """

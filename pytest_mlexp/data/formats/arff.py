@@ -62,6 +62,8 @@ _OMITTED = "\n"  # stands for a cell that a sparse row leaves out; no line can h
 
 @dataclass(frozen=True)
 class _Attribute:
+    """A column, as the header declares it."""
+
     name: str
     kind: Literal["numeric", "nominal", "string", "date"]
     levels: tuple[str, ...] = ()

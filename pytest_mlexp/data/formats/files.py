@@ -43,6 +43,8 @@ _CLOCK_TICK = 2.0  # seconds; the coarsest that file systems stamp files with
 
 @dataclass(frozen=True, kw_only=True)
 class File:
+    """A file with the options for reading it. It is read again whenever it has changed."""
+
     path: Path
     roles: Roles
     encoding: str

@@ -24,6 +24,8 @@ _TOTAL = re.compile(r"\s*(?:grand )?(?:tota+l|sum|somm|gesamt)", re.IGNORECASE)
 
 @dataclass(frozen=True, kw_only=True)
 class CsvOptions:
+    """How to read text cells, as `Dataset.from_file` describes. None leaves it to the file."""
+
     missing: tuple[str, ...] = ("?", "NA", "NaN", "")
     nominal: tuple[str, ...] = ()
     decimal: str | None = None

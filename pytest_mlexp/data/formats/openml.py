@@ -17,6 +17,8 @@ from pytest_mlexp.errors import DataError
 
 @dataclass(frozen=True)
 class OpenML:
+    """A dataset at OpenML. Its number fixes its content, so it is read only once."""
+
     data_id: int
     target: str | None
 

@@ -17,6 +17,8 @@ from pytest_mlexp.errors import DataError
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
+    """The names of the columns that are no features."""
+
     targets: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     groups: str | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 from scipy import sparse, special
 
-from pytest_mlexp.data.columns import is_tabular, split_columns, spread
+from pytest_mlexp.data.columns import column_at, is_tabular, split_columns, spread
 from pytest_mlexp.data.content import content_key
-from pytest_mlexp.data.encoding import column_at, encode
+from pytest_mlexp.data.encoding import encode
 from pytest_mlexp.data.origin import Hashes, hash_sparse_rows
 
 _EXCESS = 10  # times as many copies as chance would give
@@ -40,7 +41,7 @@ def find_copies(X: Any, y: NDArray[Any]) -> NDArray[np.intp] | None:
         # Word by word, since texts from a small vocabulary repeat by chance.
         X = pd.Series(list(X), dtype=object).str.split(" ", n=_MAX_WORDS, expand=True)
     parts = _hash_parts(X, y)
-    codes = encode(_hash_rows(parts))
+    codes = encode(reduce(np.add, parts))
     common = (np.bincount(codes) > _COMMON_SHARE * len(y))[codes]
     distinct = np.flatnonzero(is_original(codes) & ~common)
     n_rows = len(y) - int(common.sum())
@@ -123,13 +124,6 @@ def _hash_parts(X: Any, y: NDArray[Any]) -> list[Hashes]:
     return features + targets
 
 
-def _hash_rows(parts: list[Hashes]) -> Hashes:
-    rows = np.zeros_like(parts[0])
-    for part in parts:
-        rows += part
-    return rows
-
-
 def _hash_cells(values: Any, position: int) -> Hashes:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         bits = values.astype(float).view(np.uint64)
@@ -171,7 +165,7 @@ def _expected_copies(parts: list[Hashes], n_rows: int) -> float:
     so the other goes by the pairs of rows that differ in one column alone.
     """
     pairs = _pairs_of(len(parts[0]))
-    rows = _hash_rows(parts)
+    rows = reduce(np.add, parts)
     some = spread(len(rows), _MANY_ROWS)
     agreement = np.array([_agreement(part[some]) for part in parts])
     near_misses = np.array([_count_pairs(rows - part) for part in parts])

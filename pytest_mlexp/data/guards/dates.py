@@ -29,6 +29,8 @@ _ALIKE = 0.5  # the targets of neighbours in time differ by under this share of 
 
 @dataclass(frozen=True, eq=False)
 class Dates:
+    """One reading of a column or an index as each row's date."""
+
     where: str  # for messages
     values: NDArray[np.float64]  # on any scale; NaN where a row has no date
     is_index: bool

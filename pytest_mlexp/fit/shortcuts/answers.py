@@ -6,18 +6,22 @@ other models the saving is too small to measure.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from pytest_mlexp._compat.models import SVM_MARGINS, margins_are_understood, predict_from_margins
+from pytest_mlexp._compat.models import (
+    SVM_MARGINS,
+    margins_are_understood,
+    overridden,
+    predict_from_margins,
+)
 from pytest_mlexp.spec.estimators.components import is_sklearn
 
 
-@contextmanager
-def answering_once(model: Any, latest: list[Any]) -> Iterator[None]:
+def answering_once(model: Any, latest: list[Any]) -> AbstractContextManager[None]:
     """Inside the block, the model remembers its costly step for the rows in `latest[0]`.
 
     Each method is given a new copy of the same rows, which the caller puts there first.
@@ -29,12 +33,7 @@ def answering_once(model: Any, latest: list[Any]) -> Iterator[None]:
     elif name in ("SVC", "NuSVC") and _votes_by_margins(model):
         methods[SVM_MARGINS] = _remembering(getattr(model, SVM_MARGINS), latest)
         methods["predict"] = partial(predict_from_margins, model)
-    vars(model).update(methods)  # on this one object, so that its own methods call these
-    try:
-        yield
-    finally:
-        for name in methods:
-            del vars(model)[name]
+    return overridden(model, methods)
 
 
 def _votes_by_margins(svm: Any) -> bool:

@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.spec.estimators.components import (
+    ATOMS,
     components_of,
     is_catboost,
     is_frozen,
@@ -23,7 +24,6 @@ from pytest_mlexp.spec.estimators.components import (
 from pytest_mlexp.spec.estimators.signatures import defaults_of
 
 _ABSENT = object()
-_SIMPLE = (type(None), bool, int, float, str)
 _CONTAINERS = (list, dict, set)
 _CATBOOST_COLUMNS = ("cat_features", "text_features", "embedding_features")
 
@@ -90,7 +90,7 @@ def _fitted_in(value: Any, within: tuple[int, ...] = ()) -> Iterator[tuple[Any, 
         path = (*within, id(part))
         for name, item in getattr(part, "__dict__", {}).items():
             # A model that the constructor itself loads is part of the algorithm.
-            if type(item) in _SIMPLE or not (inner := next(_fitted_in(item, path), None)):
+            if type(item) in ATOMS or not (inner := next(_fitted_in(item, path), None)):
                 continue
             if name in defaults_of(type(part).__init__) or not _comes_fitted(part, name):
                 yield inner
@@ -150,7 +150,7 @@ def _differs(now: Any, new: Any, name: str) -> bool:
     if isinstance(at_first, _CONTAINERS):
         return _is_filled(now) and not at_first
     # Only these can be compared: a constructor may well draw its arrays at random.
-    return isinstance(at_first, _SIMPLE) and repr(now) != repr(at_first)
+    return isinstance(at_first, tuple(ATOMS)) and repr(now) != repr(at_first)
 
 
 def _renewed(estimator: Any) -> Any:
