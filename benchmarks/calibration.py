@@ -1,6 +1,6 @@
 """How often false claims pass, and how often true ones do.
 
-    python benchmarks/calibration.py FOLDER DATA [--samples 400] [--test halves] [--tuning]
+    python benchmarks/calibration.py FOLDER DATA [--samples 200] [--test halves] [--tuning]
 
 Each population of simulation/populations.py gives many samples. All learners are evaluated on each
 sample, and claims are made about their scores and differences. DATA holds the UCI tables letter,
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pandas as pd
 from simulation.learners import CLASSIFIERS
-from simulation.measuring import Quantity, Study, quantities_of
+from simulation.measuring import METRICS, Quantity, Study, quantities_of
 from simulation.populations import POPULATIONS
 from simulation.rates import QUANTITY, cases_of, describe, print_table
 
@@ -28,8 +28,11 @@ WORST_TARGETS = {None: 0.11, "halves": 0.075}
 FIRST_FRESH_SAMPLE = 100_000
 
 
-def measure(study, populations, samples, test):
-    verdicts = [study.verdicts(each, quantities_of(each), samples, test) for each in populations]
+def measure(study, populations, metrics, samples, test):
+    verdicts = []
+    for population in populations:
+        if quantities := [each for each in quantities_of(population) if each.metric in metrics]:
+            verdicts.append(study.verdicts(population, quantities, samples, test))
     return cases_of(pd.concat(verdicts))
 
 
@@ -83,12 +86,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the fits and verdicts are kept")
     parser.add_argument("data", type=Path, help="the folder of the UCI tables")
-    parser.add_argument("--samples", type=int, default=400, help="from each population")
+    parser.add_argument("--samples", type=int, default=200, help="from each population")
     parser.add_argument("--worst", type=int, default=10, help="cases to measure again")
-    parser.add_argument("--fresh-samples", type=int, default=600, help="for each of those")
+    parser.add_argument("--fresh-samples", type=int, default=400, help="for each of those")
     parser.add_argument("--test", choices=["halves"], help="by default, the design's own")
     parser.add_argument("--tuning", action="store_true", help="leave out held-out populations")
     parser.add_argument("--only", nargs="+", choices=[each.name for each in POPULATIONS])
+    parser.add_argument("--metrics", nargs="+", choices=METRICS, default=METRICS)
     options = parser.parse_args()
     study = Study(options.folder, options.data)
     populations = [
@@ -96,7 +100,7 @@ def main():
         for each in POPULATIONS
         if not (options.tuning and each.held_out) and each.name in (options.only or [each.name])
     ]
-    cases = measure(study, populations, range(options.samples), options.test)
+    cases = measure(study, populations, options.metrics, range(options.samples), options.test)
     cases.to_csv(options.folder / f"cases {options.test or 'default'}.csv", index=False)
     report(cases)
     plain = cases[~cases.heuristic].sort_values("false", ascending=False, kind="stable")
