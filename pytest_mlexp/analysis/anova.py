@@ -8,11 +8,11 @@ from math import prod
 
 import numpy as np
 
-from pytest_mlexp.analysis.surrogate import Array, Shares, Term
-from pytest_mlexp.analysis.variables import ABSENT, Column, codes_of
+from pytest_mlexp.analysis.surrogate import AnovaTerm, Array, Shares
+from pytest_mlexp.analysis.variables import ABSENT, Variable, codes_of
 
 
-def is_grid(variables: Mapping[str, Column]) -> bool:
+def is_grid(variables: Mapping[str, Variable]) -> bool:
     """Whether each combination of the variables' levels occurs exactly once."""
     points = list(zip(*variables.values(), strict=True))
     cells = prod(len(set(column)) for column in variables.values())
@@ -23,7 +23,7 @@ class Grid:
     """The decomposition of `y`, given simulated errors of it (NaN where none are known)."""
 
     def __init__(
-        self, variables: Mapping[str, Column], y: Array, errors: Array, rng: np.random.Generator
+        self, variables: Mapping[str, Variable], y: Array, errors: Array, rng: np.random.Generator
     ) -> None:
         self._names = list(variables)
         self._codes = [codes_of(column) for column in variables.values()]
@@ -36,7 +36,7 @@ class Grid:
 
     def shares(self) -> Shares:
         """Split the variance between the main effects and the pairwise interactions."""
-        terms: list[Term] = [*combinations(self._names, 1), *combinations(self._names, 2)]
+        terms: list[AnovaTerm] = [*combinations(self._names, 1), *combinations(self._names, 2)]
         noise = np.nan_to_num(self._variances(self._errors, terms).mean(axis=0))
         observed = self._variances(self._y[None], terms)[0]
         # A replicate holds the noise twice: once observed and once simulated.
@@ -52,7 +52,7 @@ class Grid:
         component = self._component(self._cube(self._y[None]), (name,))
         return component.ravel()[self._codes[self._names.index(name)]]
 
-    def _variances(self, rows: Array, terms: list[Term]) -> Array:
+    def _variances(self, rows: Array, terms: list[AnovaTerm]) -> Array:
         cube = self._cube(rows)
         squares = [self._component(cube, term).reshape(len(rows), -1) ** 2 for term in terms]
         return np.column_stack([square.mean(axis=1) for square in squares])
@@ -62,7 +62,7 @@ class Grid:
         np.moveaxis(cube, 0, -1)[tuple(self._codes)] = rows.T
         return cube
 
-    def _component(self, cube: Array, term: Term) -> Array:
+    def _component(self, cube: Array, term: AnovaTerm) -> Array:
         inside = [1 + self._names.index(name) for name in term]
         outside = tuple(axis for axis in range(1, cube.ndim) if axis not in inside)
         component = cube.mean(axis=outside, keepdims=True)

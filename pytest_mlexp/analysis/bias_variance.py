@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from pytest_mlexp.analysis.variables import fold_predictions
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.scores.series import FoldPredictions, Series
+from pytest_mlexp.scores.rows import FoldPredictions
+from pytest_mlexp.scores.selection import Selection
+from pytest_mlexp.scores.series import Series
 
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
 
-
-def bias_variance(results: Results) -> pd.DataFrame:
-    """Return `loss`, `bias` and `variance`, which add up, for each experiment.
-
-    The loss is 0/1 for classifiers (Kohavi and Wolpert's decomposition) and squared for
-    regressors. `bias` is the squared bias plus the noise in the labels, which one label an
-    example cannot tell apart. Both terms are corrected for the number of predictions, so more
-    repeats make them steadier but neither larger nor smaller. `examples` counts those that were
-    predicted at least twice, which alone are used, and `predictions` is the mean for each.
-    """
+def bias_variance(results: Selection) -> pd.DataFrame:
+    """Return each experiment's loss, bias and variance; see `Results.bias_variance`."""
     rows = [
         {**series.experiment.columns, **_decompose(series, folds)}
         for series, folds in fold_predictions(results, "predict")

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from pytest_mlexp.analysis.noise import LEVEL, Scores, variance_of_mean
+from pytest_mlexp.analysis.noise import LEVEL, FoldScores, variance_of_mean
 from pytest_mlexp.analysis.variables import (
     ABSENT,
-    Column,
+    Variable,
     between,
     defined_scores,
     factor_names,
@@ -23,34 +23,21 @@ from pytest_mlexp.analysis.variables import (
     variable,
 )
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import POINT
+from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
-
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
 
 MAX_BINS = 8
 BY_BINS = 3
 
 
 def effect(
-    results: Results,
-    of: str,
-    *,
-    metric: str | None = None,
-    by: str | Sequence[str] | None = None,
+    results: Selection, of: str, metric: str | None, by: str | Sequence[str] | None
 ) -> pd.DataFrame:
-    """Return the mean of the metric at each level of a factor, parameter or characteristic.
-
-    The index is `of`, followed by the variables in `by`. The columns are `mean`, its 90%
-    interval `low` and `high`, and the counts `experiments` and `folds`. A continuous variable is
-    cut into bins of equal counts, labelled by intervals; if `of` is, the column `centre` holds
-    its mean in each bin. Experiments that lack one of the variables are left out.
-    """
+    """Return the mean of the metric at each level of a variable; see `Results.effect`."""
     names = [of, *([by] if isinstance(by, str) else by or ())]
     if len(set(names)) < len(names):
         raise UsageError(f"effect() needs different variables in `of` and `by`, not {names}.")
-    series, scores = results.series, defined_scores(results, metric)
+    series, scores = results.working, defined_scores(results, metric)
     columns = [variable(series, name) for name in names]
     cells, binned = _cells(series, names, columns)
     rows = []
@@ -66,7 +53,7 @@ def effect(
 
 
 def _cells(
-    series: Sequence[Series], names: Sequence[str], columns: Sequence[Column]
+    series: Sequence[Series], names: Sequence[str], columns: Sequence[Variable]
 ) -> tuple[dict[tuple[Any, ...], list[int]], bool]:
     """Group the series' positions by level, in order, and say whether the first was binned."""
     kept = [i for i, levels in enumerate(zip(*columns, strict=True)) if ABSENT not in levels]
@@ -110,7 +97,7 @@ def _index(levels: Sequence[Any], name: str) -> pd.Index:
     return pd.Index(list(levels), name=name, dtype=object if None in levels else None)
 
 
-def _summary(series: Sequence[Series], scores: Scores) -> dict[str, float]:
+def _summary(series: Sequence[Series], scores: FoldScores) -> dict[str, float]:
     means = np.array([values.mean() for values in scores])
     variance, freedom = (_across_points if is_sweep(series) else variance_of_mean)(series, scores)
     half_width = stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance) if freedom else np.nan
@@ -123,11 +110,11 @@ def _summary(series: Sequence[Series], scores: Scores) -> dict[str, float]:
     }
 
 
-def _across_points(series: Sequence[Series], scores: Scores) -> tuple[float, int]:
+def _across_points(series: Sequence[Series], scores: FoldScores) -> tuple[float, int]:
     """Treat a sweep's points as a sample, plus the fold noise of datasets that they share."""
     points, origins = defaultdict(list), defaultdict(list)
     for index, one in enumerate(series):
-        points[one.experiment.factors.get(POINT)].append(scores[index].mean())
+        points[one.unit.point].append(scores[index].mean())
         origins[one.origin].append(index)
     if len(points) < 2:
         return np.nan, 0
@@ -135,7 +122,7 @@ def _across_points(series: Sequence[Series], scores: Scores) -> tuple[float, int
     sums = np.array([sum(means) - len(means) * mean for means in points.values()])
     variance = (sums**2).sum() / len(series) ** 2 * len(points) / (len(points) - 1)
     for members in origins.values():
-        if len({series[i].experiment.factors.get(POINT) for i in members}) > 1:
+        if len({series[i].unit.point for i in members}) > 1:
             shared, _ = variance_of_mean([series[i] for i in members], [scores[i] for i in members])
             variance += np.nan_to_num(shared) * (len(members) / len(series)) ** 2
     return float(variance), len(points) - 1

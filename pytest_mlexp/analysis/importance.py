@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from pytest_mlexp.analysis.anova import Grid, is_grid
 from pytest_mlexp.analysis.noise import LEVEL, draw_errors
 from pytest_mlexp.analysis.surrogate import Array, Shares, Surrogate
 from pytest_mlexp.analysis.variables import (
-    Column,
+    Variable,
     characteristics,
     codes_of,
     defined_scores,
@@ -22,29 +21,18 @@ from pytest_mlexp.analysis.variables import (
     varies,
 )
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import POINT
+from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
-
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
 
 DRAWS = 200
 MIN_POINTS = 10
 
 
 def importance(
-    results: Results, metric: str | None = None, *, interactions: bool = False
+    results: Selection, metric: str | None = None, *, interactions: bool = False
 ) -> pd.DataFrame:
-    """Return each factor's share of the variance between experiments, largest first.
-
-    `share` is the main effect, with its 90% interval `low` and `high`, and `total` adds the
-    factor's pairwise interactions. `unexplained` is what no factor or pair accounts for, the
-    same in every row. With `interactions`, pairs that explain anything get rows named "a x b".
-
-    From ten datasets on, characteristics that predict a dataset's effect take their part of
-    its share, and "dataset" keeps the rest.
-    """
-    series, scores = results.series, defined_scores(results, metric)
+    """Return each factor's share of the variance; see `Results.importance`."""
+    series, scores = results.working, defined_scores(results, metric)
     variables = _causes(series)
     means = np.array([values.mean() for values in scores])
     if not variables or np.ptp(means) <= 1e-12 * np.abs(means).max():
@@ -53,7 +41,7 @@ def importance(
             f"varies, and {results.metric(metric).name} to vary between experiments."
         )
     rng = np.random.default_rng(0)
-    points = codes_of([one.experiment.factors.get(POINT, one) for one in series])
+    points = codes_of([one.unit.point if one.in_sweep else one for one in series])
     model: Grid | Surrogate
     if not is_sweep(series) and is_grid(variables):
         model = Grid(variables, means, draw_errors(series, scores, DRAWS, rng), rng)
@@ -72,7 +60,7 @@ def importance(
     return _frame(shares, interactions)
 
 
-def _causes(series: Sequence[Series]) -> dict[str, Column]:
+def _causes(series: Sequence[Series]) -> dict[str, Variable]:
     columns = {
         name: variable(series, name) for name in ("algorithm", "dataset", *factor_names(series))
     }
@@ -88,7 +76,7 @@ def _credit_characteristics(
     origins = codes_of([series[index].origin for index in positions])
     if origins.max() + 1 < MIN_POINTS or not np.ptp(effects):
         return shares
-    described: Mapping[str, Column] = characteristics([series[i] for i in positions])
+    described: Mapping[str, Variable] = characteristics([series[i] for i in positions])
     described = {name: c for name, c in described.items() if (name,) not in shares.terms}
     if not described:
         return shares

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from pytest_mlexp.analysis.variables import fold_predictions
-from pytest_mlexp.scores.series import FoldPredictions
-
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
+from pytest_mlexp.scores.rows import FoldPredictions
+from pytest_mlexp.scores.selection import Selection
 
 
-def margins(results: Results) -> pd.DataFrame:
-    """Return each example's voting margin in each fold; `results.train` gives the training ones.
-
-    A margin is the true class's share of the vote less the largest share of any other class. It
-    lies between -1 and 1, and is positive where the vote is right. The columns are `algorithm`,
-    `dataset`, the factors, `repeat`, `fold`, `row` and `margin`.
-    """
+def margins(results: Selection) -> pd.DataFrame:
+    """Return each example's voting margin in each fold; see `Results.margins`."""
     frames = [
         pd.DataFrame(
             {

@@ -12,12 +12,12 @@ from pytest_mlexp.claims.evidence.sample import layout_of
 from pytest_mlexp.records import Design
 from pytest_mlexp.scores.series import Series
 
-Scores = Sequence[NDArray[np.float64]]
+FoldScores = Sequence[NDArray[np.float64]]
 
 LEVEL = 0.9  # of every interval, as for a claim at the default alpha
 
 
-def variance_of_mean(series: Sequence[Series], scores: Scores) -> tuple[float, int]:
+def variance_of_mean(series: Sequence[Series], scores: FoldScores) -> tuple[float, int]:
     """Return the variance of the mean of the series' means, and its degrees of freedom.
 
     The variance is NaN if any series has a single score.
@@ -34,7 +34,7 @@ def variance_of_mean(series: Sequence[Series], scores: Scores) -> tuple[float, i
 
 
 def draw_errors(
-    series: Sequence[Series], scores: Scores, draws: int, rng: np.random.Generator
+    series: Sequence[Series], scores: FoldScores, draws: int, rng: np.random.Generator
 ) -> NDArray[np.float64]:
     """Simulate errors of the series' means, draws x series, correlated as their folds are."""
     errors = np.empty((draws, len(series)))

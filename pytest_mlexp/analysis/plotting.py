@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,71 +12,126 @@ import pandas as pd
 from pytest_mlexp import plots
 from pytest_mlexp.analysis.effect import effect
 from pytest_mlexp.analysis.importance import importance
-from pytest_mlexp.analysis.quiet import unobserved
 from pytest_mlexp.analysis.ranking import Ranking, dataset_table, rank
-from pytest_mlexp.analysis.variables import defined_scores, factor_names
-from pytest_mlexp.claims.comparisons import working_pairs
-from pytest_mlexp.claims.question import Arm
+from pytest_mlexp.analysis.variables import factor_names
+from pytest_mlexp.claims.comparisons import beats, working_pairs
+from pytest_mlexp.claims.question import Options
+from pytest_mlexp.claims.text.wording import as_record
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Claim, ClaimRow
-from pytest_mlexp.scores.combination import label_in, label_of
-from pytest_mlexp.scores.pairing import listing, unit_of, varying
+from pytest_mlexp.scores.pairing import listing, varying
+from pytest_mlexp.scores.reading import read_defined
+from pytest_mlexp.scores.selection import Selection
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pytest_mlexp.results.results import Results
+
+class _HasSelection(Protocol):
+    _selection: Selection
 
 
-class Plots:
-    """Figures of some results. Each is a Matplotlib Figure that pyplot does not know of.
+# Results imports this module, so it is named here by a type variable.
+_R = TypeVar("_R", bound=_HasSelection)
 
-    `scatter` and `differences` compare these results with `other`, or else the first of their
-    two algorithms with the second.
+
+class Plots(Generic[_R]):
+    """The figures of some results, as `Results.plot` gives them.
+
+    Each is a Matplotlib Figure that pyplot does not know of. A notebook shows it, and its
+    `savefig` writes it to a file.
+
+    Examples
+    --------
+    >>> results[["forest", "tree"]].plot.scatter().savefig("scatter.pdf")  # doctest: +SKIP
     """
 
-    def __init__(self, results: Results) -> None:
-        self._results = results
+    def __init__(self, results: _R) -> None:
+        self._results = results._selection
 
-    def scatter(self, other: Results | None = None, *, metric: str | None = None) -> Figure:
-        """Plot one arm against the other, a point a dataset. Accuracy is shown as error."""
+    def scatter(self, other: _R | None = None, *, metric: str | None = None) -> Figure:
+        """Plot one arm against the other, a point a dataset. Accuracy is shown as error.
+
+        Parameters
+        ----------
+        other : Results, optional
+            The other arm. Leave it out if these results hold exactly two algorithms.
+        metric : str, optional
+            By default the first that was asked for.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         a, b = self._arms(other)
         record = a.metric(metric)
-        left, right = (
-            dict(
-                zip(
-                    arm.series,
-                    defined_scores(arm, label_in(arm.series[0].source, record)),
-                    strict=True,
-                )
-            )
-            for arm in (a, b)
-        )
-        pairs = working_pairs(Arm(a.all_series, ()), Arm(b.all_series, ()))
+        scores = read_defined([*a.working, *b.working], record)
         return _scatter(
-            [(str(unit_of(x)), left[x].mean(), right[y].mean()) for x, y in pairs if y],
-            [label_of(arm.series[0]) for arm in (a, b)],
+            [
+                (str(x.unit), scores[x].mean(), scores[y].mean())
+                for x, y in working_pairs(a, b)
+                if y
+            ],
+            [arm.working[0].label for arm in (a, b)],
             record.name,
             record.greater_is_better,
             record.identity,
         )
 
     def differences(
-        self, other: Results | None = None, *, metric: str | None = None, alpha: float = 0.05
+        self, other: _R | None = None, *, metric: str | None = None, alpha: float = 0.05
     ) -> Figure:
-        """Plot each dataset's difference, with the interval that a claim would give it."""
+        """Plot each dataset's difference, with the interval that a claim would give it.
+
+        Parameters
+        ----------
+        other : Results, optional
+            The other arm. Leave it out if these results hold exactly two algorithms.
+        metric : str, optional
+            By default the first that was asked for.
+        alpha : float, default=0.05
+            The error rate, as in `Results.beats`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         a, b = self._arms(other)
-        untestable = a.series[0].design.kind == "table"
-        with unobserved():
-            verdict = a.beats(b, metric=metric, alpha=alpha, across=None if untestable else "each")
-        return claim_differences(verdict.record, verdict.record.rows)
+        untestable = a.working[0].design.kind == "table"
+        options = Options(metric, alpha, None, None if untestable else "each")
+        claim = as_record(beats(a, [b], 0, options), None)
+        return claim_differences(claim, claim.rows)
 
     def critical_difference(self, metric: str | None = None, *, alpha: float = 0.05) -> Figure:
-        """Plot the mean ranks of `ranking()`, with a bar over each of its groups."""
+        """Plot the mean ranks of `Results.ranking`, with a bar over each of its groups.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+        alpha : float, default=0.05
+            The error rate, as in `Results.ranking`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return ranking_diagram(rank(self._results, metric, alpha))
 
     def pairwise(self, metric: str | None = None, *, alpha: float = 0.05) -> Figure:
-        """Plot on how many datasets each row beats each column, coloured where they differ."""
+        """Plot on how many datasets each row beats each column, coloured where they differ.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+        alpha : float, default=0.05
+            The error rate, as in `Results.ranking`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return ranking_matrix(self._results, rank(self._results, metric, alpha))
 
     def curve(
@@ -86,17 +141,43 @@ class Plots:
         metric: str | None = None,
         by: str | Sequence[str] | None = None,
     ) -> Figure:
-        """Plot `effect(along)`, with a line for each algorithm unless `by` says otherwise."""
+        """Plot `Results.effect`: the mean score along a factor, with its interval.
+
+        Parameters
+        ----------
+        along : str, optional
+            The factor. Leave it out if there is only one.
+        metric : str, optional
+            By default the first that was asked for.
+        by : str or sequence of str, optional
+            What gets a line of its own. By default each algorithm does.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         results = self._results
         if along is None:
             along = self._only_factor()
         if by is None:
             by = ["algorithm"] if len(results.algorithms) > 1 and along != "algorithm" else []
-        frame = effect(results, along, metric=metric, by=by)
+        frame = effect(results, along, metric, by)
         return plots.curve(_lines(frame), along=along, metric=results.metric(metric).name)
 
     def importance(self, metric: str | None = None, *, interactions: bool = True) -> Figure:
-        """Plot `importance()`. Interactions under 1% of the variance are left out."""
+        """Plot `Results.importance`: each factor's share of the variance.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+        interactions : bool, default=True
+            Whether to show the pairs of factors that explain at least 1% of the variance.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         frame = importance(self._results, metric, interactions=interactions)
         is_pair = frame.index.str.contains(" x ") & (frame["share"] == frame["total"])
         frame = frame[~is_pair | (frame["share"] >= 0.01)]
@@ -107,16 +188,17 @@ class Plots:
             metric=self._results.metric(metric).name,
         )
 
-    def _arms(self, other: Results | None) -> tuple[Results, Results]:
+    def _arms(self, other: _R | None) -> tuple[Selection, Selection]:
         names = self._results.algorithms
         if other is not None:
-            return self._results, other
+            return self._results.complete(), other._selection.complete()
         if len(names) != 2:
             raise UsageError(
                 f"This plot compares two algorithms, and these results have {listing(names)}. "
                 'Choose them, as in results[["a", "b"]].plot, or pass the other results.'
             )
-        return self._results[names[0]], self._results[names[1]]
+        a, b = (self._results.where(algorithm=name).complete() for name in names)
+        return a, b
 
     def _only_factor(self) -> str:
         series = self._results.series
@@ -159,7 +241,7 @@ def ranking_diagram(ranking: Ranking) -> Figure:
     return plots.critical_difference(names, ranks, _differ(ranking))
 
 
-def ranking_matrix(results: Results, ranking: Ranking) -> Figure:
+def ranking_matrix(results: Selection, ranking: Ranking) -> Figure:
     names = list(ranking.mean_ranks.index)
     means = dataset_table(results, ranking.metric)[:, [results.algorithms.index(x) for x in names]]
     if not results.metric(ranking.metric).greater_is_better:

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from pytest_mlexp.claims.checks import require_alpha, require_defined
+from pytest_mlexp.claims.checks import require_alpha
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.scores.pairing import by_origin, pair, require_selected, unit_of
+from pytest_mlexp.scores.pairing import by_origin, pair, require_selected
+from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.stats import friedman
 from pytest_mlexp.stats.rounding import Floats
-
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,7 +52,7 @@ class Ranking:
         return frame
 
 
-def rank(results: Results, metric: str | None = None, alpha: float = 0.05) -> Ranking:
+def rank(results: Selection, metric: str | None = None, alpha: float = 0.05) -> Ranking:
     """Rank the algorithms on each dataset, and test whether their mean ranks differ."""
     require_alpha(alpha)
     record = results.metric(metric)
@@ -87,17 +84,14 @@ def rank(results: Results, metric: str | None = None, alpha: float = 0.05) -> Ra
     )
 
 
-def dataset_table(results: Results, metric: str) -> Floats:
+def dataset_table(results: Selection, metric: str) -> Floats:
     """Return a datasets x algorithms table, without the points at which any algorithm failed."""
-    require_selected(results.series, free=["algorithm"])
-    record = results.metric(metric)
-    scores = dict(zip(results.series, results.values(metric), strict=True))
-    for series, values in scores.items():
-        require_defined(series, values, record)
-    arms = [results[name].all_series for name in results.algorithms]
+    require_selected(results.working, free=["algorithm"])
+    scores = results.defined(metric)
+    arms = [results.where(algorithm=name).series for name in results.algorithms]
     columns = [[other for _, other in pair(arms[0], arm)] for arm in arms]
-    failed = {unit_of(series) for series in results.all_series if series.error}
-    rows = [row for row in zip(*columns, strict=True) if unit_of(row[0]) not in failed]
+    failed = {series.unit for series in results.series if series.error}
+    rows = [row for row in zip(*columns, strict=True) if row[0].unit not in failed]
     table = np.array([[scores[series].mean() for series in row] for row in rows])
     variants = by_origin([row[0] for row in rows])
     return np.array([table[group].mean(axis=0) for group in variants]).reshape(-1, len(arms))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytest_mlexp.analysis.variables import (
     ABSENT,
-    Column,
+    Variable,
     between,
     characteristics,
     codes_of,
@@ -23,11 +23,9 @@ from pytest_mlexp.analysis.variables import (
 )
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.scores.pairing import pair, require_selected
+from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
 from pytest_mlexp.spec.settings import check_whole
-
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
 
 MIN_CASES = 10
 CV_FOLDS = 10
@@ -35,21 +33,43 @@ CV_FOLDS = 10
 
 @dataclass(frozen=True)
 class Branch:
-    """The cases that meet all of `conditions`: `wins` of them, out of `support`, went to a."""
+    """The cases at one leaf of a `Rule`.
+
+    Attributes
+    ----------
+    conditions : tuple of str
+        What all of these cases meet, such as ``"n_rows <= 500"``.
+    beats : bool
+        Whether the first algorithm wins most of them.
+    wins : int
+        How many it wins.
+    support : int
+        How many there are.
+    difference : float
+        The mean of a - b over them, in the metric's units.
+    """
 
     conditions: tuple[str, ...]
     beats: bool
     wins: int
     support: int
-    difference: float  # the mean of a - b, in the metric's units
+    difference: float
 
 
 @dataclass(frozen=True, repr=False)
 class Rule:
     """When a beats b. It describes the cases; only a claim on new ones can confirm it.
 
-    `accuracy` is how often such a rule names the outcome of cases that it was not fitted to,
-    and `baseline` how often the commoner outcome does.
+    Attributes
+    ----------
+    claim : str
+        What the rule is about, such as "forest beats tree (accuracy)".
+    branches : tuple of Branch
+        The leaves of the tree. Each case is in one.
+    accuracy : float
+        How often such a rule names the outcome of cases that it was not fitted to.
+    baseline : float
+        How often the commoner outcome does.
     """
 
     claim: str
@@ -85,15 +105,13 @@ class _Feature(NamedTuple):
     level: Any = None
 
 
-def rule(results: Results, other: Results, *, metric: str | None = None, depth: int = 2) -> Rule:
-    """Find the factors and data characteristics under which `results` beats `other`.
-
-    A case is a dataset at one level of each factor, or a sweep's point. It is a win if the mean
-    score is better, so a tie is none. The rule is a decision tree of at most `depth` levels.
-    """
+def rule(
+    results: Selection, other: Selection, *, metric: str | None = None, depth: int = 2
+) -> Rule:
+    """Fit a tree that says when `results` beats `other`; see `Results.rule`."""
     check_whole("depth", depth, 1)
     record = results.metric(metric)
-    a, b = zip(*_pair(results.all_series, other.all_series), strict=True)
+    a, b = zip(*_pair(results.series, other.series), strict=True)
     first, second = _means(results, a, record.name), _means(other, b, record.name)
     difference = np.where(np.isclose(first, second, rtol=1e-12, atol=0), 0, first - second)
     wins = difference > 0 if record.greater_is_better else difference < 0
@@ -117,8 +135,8 @@ def rule(results: Results, other: Results, *, metric: str | None = None, depth: 
     return Rule(claim, branches, accuracy, float(max(wins.mean(), 1 - wins.mean())))
 
 
-def _means(results: Results, series: Sequence[Series], metric: str) -> NDArray[np.float64]:
-    scores = dict(zip(results.series, defined_scores(results, metric), strict=True))
+def _means(results: Selection, series: Sequence[Series], metric: str) -> NDArray[np.float64]:
+    scores = dict(zip(results.working, defined_scores(results, metric), strict=True))
     return np.array([scores[one].mean() for one in series])
 
 
@@ -144,7 +162,7 @@ def _pair(a: Sequence[Series], b: Sequence[Series]) -> list[tuple[Series, Series
 def _features(a: Sequence[Series], b: Sequence[Series], by_dataset: bool) -> list[_Feature]:
     left = {name: variable(a, name) for name in factor_names(a)}
     right = {name: variable(b, name) for name in factor_names(b)}
-    columns: dict[str, Column] = {}
+    columns: dict[str, Variable] = {}
     for side, own, opposite in ((a, left, right), (b, right, left)):
         for name, column in own.items():
             ambiguous = opposite.get(name, column) != column
@@ -162,7 +180,7 @@ def _features(a: Sequence[Series], b: Sequence[Series], by_dataset: bool) -> lis
     return list(distinct.values())
 
 
-def _encode(name: str, column: Column) -> list[_Feature]:
+def _encode(name: str, column: Variable) -> list[_Feature]:
     if is_numeric(column):
         numbers, codes = np.unique(np.array(column, dtype=float), return_inverse=True)
         return [_Feature(name, codes, numbers)]

@@ -3,39 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pytest_mlexp.analysis.quiet import unobserved
 from pytest_mlexp.analysis.variables import is_numeric
 from pytest_mlexp.claims.checks import as_margin, require_alpha
-from pytest_mlexp.claims.question import Across
+from pytest_mlexp.claims.comparisons import beats, no_worse_than
+from pytest_mlexp.claims.question import Across, Options
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.scores.pairing import levels_of, listing, require_selected, varying
-
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
+from pytest_mlexp.scores.selection import Selection
 
 
 def simplest(
-    results: Results,
-    along: str | None = None,
-    *,
-    order: Sequence[Any] | None = None,
-    metric: str | None = None,
-    margin: float | None = None,
-    alpha: float = 0.05,
+    results: Selection,
+    along: str | None,
+    order: Sequence[Any] | None,
+    metric: str | None,
+    margin: float | None,
+    alpha: float,
 ) -> Any:
-    """Return the first level of a factor, or algorithm's name, that is as good as the best.
-
-    `along` is a factor or "algorithm", and may be left out if only one thing varies. `order`
-    lists the candidates, simplest first; by default numbers ascend and anything else is taken as
-    it was declared. The best has the best mean. Without `margin`, a candidate will do unless the
-    best is shown to beat it. With one, it must be shown to be no worse by more than that.
-    """
+    """Return the first candidate that is as good as the best; see `Results.simplest`."""
     require_alpha(alpha)
     size = None if margin is None else as_margin(margin)
     name = _along(results, along)
-    levels: list[Any] = levels_of(results.series, name)
+    levels: list[Any] = levels_of(results.working, name)
     if order is None:
         order = sorted(levels) if is_numeric(levels) else levels
     if not len(order):
@@ -44,21 +35,19 @@ def simplest(
     record = results.metric(metric)
     choose = max if record.greater_is_better else min
     best = choose(candidates.values(), key=lambda candidate: candidate.mean(record.name))
-    across: Across = "typical" if results.series[0].design.kind == "table" else "mean"
+    across: Across = "typical" if results.working[0].design.kind == "table" else "mean"
+    options = Options(record.name, alpha, None, across)
 
-    def will_do(candidate: Results) -> bool:
+    def will_do(candidate: Selection) -> bool:
         if size is None:
-            worse = best.beats(candidate, metric=record.name, alpha=alpha, across=across)
-            return worse.status != "holds"
-        close = candidate.no_worse_than(best, size, metric=record.name, alpha=alpha, across=across)
-        return close.status == "holds"
+            return beats(best, [candidate], 0, options).finding.status != "holds"
+        return no_worse_than(candidate, best, size, options).finding.status == "holds"
 
-    with unobserved():
-        return next(level for level, one in candidates.items() if one is best or will_do(one))
+    return next(level for level, one in candidates.items() if one is best or will_do(one))
 
 
-def _along(results: Results, along: str | None) -> str:
-    choices = varying(results.series)
+def _along(results: Selection, along: str | None) -> str:
+    choices = varying(results.working)
     if along is None and len(choices) == 1:
         along = choices[0]
     if along not in choices:
@@ -67,5 +56,5 @@ def _along(results: Results, along: str | None) -> str:
             f"{along!r}. What varies here: {listing(choices) or 'nothing'}."
         )
     assert along is not None
-    require_selected(results.series, free=[along])
+    require_selected(results.working, free=[along])
     return along

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
-from pytest_mlexp.analysis.variables import ABSENT, Column, codes_of, is_numeric
+from pytest_mlexp.analysis.variables import ABSENT, Variable, codes_of, is_numeric
 from pytest_mlexp.records import Level
 
-Term = tuple[str, ...]
+AnovaTerm = tuple[str, ...]
 Array = NDArray[np.float64]
 
 DEGREE = 6
@@ -32,7 +32,7 @@ MAX_FUNCTIONS = 80
 class Shares(NamedTuple):
     """Each term's share of the variance, with draws x terms replicates of it."""
 
-    terms: list[Term]
+    terms: list[AnovaTerm]
     estimate: Array
     replicates: Array
 
@@ -46,7 +46,7 @@ class Surrogate:
 
     def __init__(
         self,
-        variables: Mapping[str, Column],
+        variables: Mapping[str, Variable],
         y: Array,
         points: NDArray[np.intp],
         rng: np.random.Generator,
@@ -135,7 +135,7 @@ class Surrogate:
         return variances * explained / variances.sum() if variances.any() else variances
 
 
-def _penalties(blocks: Mapping[Term, Array]) -> Array:
+def _penalties(blocks: Mapping[AnovaTerm, Array]) -> Array:
     """Return each function's price in the extended BIC.
 
     The more candidates of a kind, the likelier that one of them fits noise. Within a term, the
@@ -187,10 +187,10 @@ def _select(functions: Array, y: Array, penalty: Array) -> list[int]:
 
 
 def _dictionary(
-    variables: Mapping[str, Column], pairs: bool
-) -> tuple[dict[Term, Array], dict[str, Array]]:
+    variables: Mapping[str, Variable], pairs: bool
+) -> tuple[dict[AnovaTerm, Array], dict[str, Array]]:
     """Return each term's functions, and each variable's functions that went into products."""
-    blocks: dict[Term, Array] = {}
+    blocks: dict[AnovaTerm, Array] = {}
     parents = {}
     for name, column in variables.items():
         blocks[name,], parents[name] = _basis(column)
@@ -212,7 +212,7 @@ def _crossed(pairs: Sequence[tuple[object, object]]) -> bool:
     return bool(pairs) and all(len(set(side)) > 1 for side in zip(*pairs, strict=True))
 
 
-def _basis(column: Column) -> tuple[Array, Array]:
+def _basis(column: Variable) -> tuple[Array, Array]:
     """Return a variable's functions for its main effect, and those for its interactions.
 
     They have mean 0 and variance 1 where the variable exists, and are 0 elsewhere.

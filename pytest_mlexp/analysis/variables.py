@@ -5,19 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum
 from math import isfinite
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_mlexp.claims.checks import require_defined
 from pytest_mlexp.records import POINT, Level
-from pytest_mlexp.scores.selection import values_named
-from pytest_mlexp.scores.series import FoldPredictions, Series
+from pytest_mlexp.scores.rows import FoldPredictions
+from pytest_mlexp.scores.selection import Selection, values_named
+from pytest_mlexp.scores.series import Series
 from pytest_mlexp.stats.rounding import Floats
-
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
 
 
 class _Absent(Enum):
@@ -27,11 +23,11 @@ class _Absent(Enum):
 
 
 ABSENT = _Absent.ABSENT
-Column = Sequence[Level | _Absent]
+Variable = Sequence[Level | _Absent]
 
 
 def is_sweep(series: Sequence[Series]) -> bool:
-    return any(POINT in one.experiment.factors for one in series)
+    return any(one.in_sweep for one in series)
 
 
 def factor_names(series: Sequence[Series]) -> list[str]:
@@ -42,18 +38,17 @@ def factor_names(series: Sequence[Series]) -> list[str]:
 
 def _dataset_names(series: Sequence[Series]) -> list[str]:
     """Return the datasets' names. A sweep's draws go by the dataset or generator behind them."""
-    experiments = [one.experiment for one in series]
-    return [e.dataset.removesuffix(f"#{e.factors.get(POINT)}") for e in experiments]
+    return [one.unit.dataset.removesuffix(f"#{one.unit.point}") for one in series]
 
 
-def characteristics(series: Sequence[Series]) -> dict[str, Column]:
+def characteristics(series: Sequence[Series]) -> dict[str, Variable]:
     """Return the characteristics that are known for every series and differ between them."""
-    rows = [one.source.characteristics(one) if one.experiment.dataset_key else {} for one in series]
-    columns: dict[str, Column] = {name: [row.get(name) for row in rows] for name in rows[0]}
+    rows = [one.characteristics() if one.experiment.dataset_key else {} for one in series]
+    columns: dict[str, Variable] = {name: [row.get(name) for row in rows] for name in rows[0]}
     return {name: c for name, c in columns.items() if is_numeric(c) and varies(c)}
 
 
-def variable(series: Sequence[Series], name: str) -> Column:
+def variable(series: Sequence[Series], name: str) -> Variable:
     """Look a name up among the labels, then the parameters, then the characteristics."""
     if name == "dataset":
         return _dataset_names(series)
@@ -61,7 +56,7 @@ def variable(series: Sequence[Series], name: str) -> Column:
     return [found.get(one, ABSENT) for one in series]
 
 
-def varies(column: Column) -> bool:
+def varies(column: Variable) -> bool:
     return len(set(column) - {ABSENT}) > 1
 
 
@@ -82,20 +77,20 @@ def between(low: float, high: float) -> float:
     return next(x for x in rounded if low <= x < high)
 
 
-def defined_scores(results: Results, metric: str | None) -> list[Floats]:
+def defined_scores(results: Selection, metric: str | None) -> list[Floats]:
     """Return each series' scores. An undefined one is an error: no analysis skips it."""
-    record, scores = results.metric(metric), results.values(metric)
-    for series, values in zip(results.series, scores, strict=True):
-        require_defined(series, values, record)
+    scores = list(results.defined(metric).values())
     if any(results.pooled(metric)):
         # Folds that carry their repeat's score show nothing of its spread, as one split does not.
         return [values.mean(keepdims=True) for values in scores]
     return scores
 
 
-def fold_predictions(results: Results, kind: str) -> Iterator[tuple[Series, list[FoldPredictions]]]:
+def fold_predictions(
+    results: Selection, kind: str
+) -> Iterator[tuple[Series, list[FoldPredictions]]]:
     """Yield each series with its predictions of one kind."""
     # Reading the scores refuses failed points, and fits any deferred folds in parallel.
     results.values()
-    for series in results.series:
-        yield series, list(series.source.predictions(series, [kind]))
+    for series in results.working:
+        yield series, list(series.predictions([kind]))

@@ -10,43 +10,37 @@ from typing import Any
 import numpy as np
 
 from pytest_mlexp.claims.comparisons import better_by, working_pairs
-from pytest_mlexp.claims.drawing import Comparison, settle
-from pytest_mlexp.claims.evidence.sample import Pair, Sample, read_samples
-from pytest_mlexp.claims.outcome import Outcome
-from pytest_mlexp.claims.question import Arm, Options, Question, ask, shared_conditions
+from pytest_mlexp.claims.drawing import settle
+from pytest_mlexp.claims.evidence.sample import Sample, SeriesPair, read_samples
+from pytest_mlexp.claims.finding import Finding
+from pytest_mlexp.claims.judging import Comparison
+from pytest_mlexp.claims.question import Options, Question, ask
 from pytest_mlexp.claims.sweep_trend import judge_halves
 from pytest_mlexp.claims.text.table import formatter
-from pytest_mlexp.claims.text.wording import Wording, announce
-from pytest_mlexp.claims.verdict import Verdict
+from pytest_mlexp.claims.text.wording import JudgedClaim, Wording
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import POINT, Level
-from pytest_mlexp.scores.combination import combine, label_of
-from pytest_mlexp.scores.pairing import (
-    level_of,
-    levels_of,
-    listing,
-    require_selected,
-    unit_of,
-    varying,
-)
+from pytest_mlexp.records import Level
+from pytest_mlexp.scores.combination import combine
+from pytest_mlexp.scores.pairing import level_of, levels_of, listing, require_selected, varying
+from pytest_mlexp.scores.selection import Selection, shared_filters
 from pytest_mlexp.stats.decision import Goal
 from pytest_mlexp.stats.rounding import Floats, without_dust
 
 
-def trend(a: Arm, along: str, options: Options, *, better: bool) -> Verdict:
+def trend(a: Selection, along: str, options: Options, *, better: bool) -> JudgedClaim:
     """Test the slope of a line through each split's scores, with the levels evenly spaced."""
     question = ask([a], options, "typical")
     goal = better_by(0, question, strict=True)
     goal = goal if better else _opposite(goal)
     predicate = f"{'improves' if better else 'worsens'} along {along}"
-    if POINT in a.series[0].experiment.factors:
-        outcome = judge_halves(a, along, goal, question)
+    if a.series[0].in_sweep:
+        finding = judge_halves(a, along, goal, question)
         ends = [
             (float(row.sample.a.mean()), float(row.sample.a.mean() - row.sample.mean))
-            for row in outcome.rows
+            for row in finding.rows
         ]
-        wording = Wording(predicate, headings=["upper", "lower"], ends=ends, unit="pair")
-        return announce([a], outcome, question, wording)
+        wording = Wording(predicate, headings=["upper", "lower"], ends=ends, row_noun="pair")
+        return JudgedClaim([a], finding, question, wording)
     levels = _levels(a, along)
     steps = [_at(a, along, level) for level in levels]
     # Pairing every level with the first also puts their datasets in one order.
@@ -54,24 +48,24 @@ def trend(a: Arm, along: str, options: Options, *, better: bool) -> Verdict:
     centred = np.arange(len(levels)) - (len(levels) - 1) / 2
     weights = (centred * (len(levels) - 1) / (centred @ centred)).tolist()
     trends = [
-        Pair(combine(label_of(curve[0]), zip(weights, curve, strict=True)), None)
+        SeriesPair(combine(curve[0].label, zip(weights, curve, strict=True)), None)
         for curve in zip(*columns, strict=True)
     ]
-    outcome = settle([Comparison("", trends, goal)], question)
-    name = a.name(a.conditions)
-    pairs = [[Pair(one, None) for one in column] for column in columns]
-    samples = _read_curve(pairs, outcome, question)
+    finding = settle([Comparison("", trends, goal)], question)
+    name = a.name(a.filters)
+    pairs = [[SeriesPair(one, None) for one in column] for column in columns]
+    samples = _read_curve(pairs, finding, question)
     wording = Wording(
         predicate,
         headings=[f"{along}={levels[-1]}", f"{along}={levels[0]}"],
         ends=[(last.mean, first.mean) for first, last in zip(samples[0], samples[-1], strict=True)],
     )
     means = {name: _means(samples, "a")}
-    return announce([a], _with_curve(outcome, along, levels, means), question, wording)
+    return JudgedClaim([a], _with_curve(finding, along, levels, means), question, wording)
 
 
-def overtakes(a: Arm, b: Any, along: str, options: Options) -> Verdict:
-    if not isinstance(b, Arm):
+def overtakes(a: Selection, b: Any, along: str, options: Options) -> JudgedClaim:
+    if not isinstance(b, Selection):
         raise UsageError(f"overtakes() compares results with results, not with {b!r}.")
     curves = [arm for arm in (a, b) if along in varying(arm.series)] or [a]
     levels = _levels(curves[0], along)
@@ -88,31 +82,31 @@ def overtakes(a: Arm, b: Any, along: str, options: Options) -> Verdict:
         Comparison(f"{along}={levels[0]}", pairs[0], behind),
         Comparison(f"{along}={levels[-1]}", pairs[-1], ahead),
     ]
-    outcome = settle(ends, question)
-    samples = _read_curve(pairs, outcome, question)
-    shared = shared_conditions([a, b])
+    finding = settle(ends, question)
+    samples = _read_curve(pairs, finding, question)
+    shared = shared_filters([a, b])
     names = [a.name(shared), b.name(shared)]
     if names[0] == names[1]:
         names[1] += " (other)"
     means = {names[0]: _means(samples, "a"), names[1]: _means(samples, "b")}
-    outcome = _with_curve(outcome, along, levels, means)
+    finding = _with_curve(finding, along, levels, means)
     scale = float(np.abs(list(means.values())).max())
     leads = question.direction * without_dust(means[names[0]] - means[names[1]], scale)
     crossing, note = _crossing(along, levels, leads)
-    outcome = replace(
-        outcome, notes=(*outcome.notes, note), details={**outcome.details, "crossing": crossing}
+    finding = replace(
+        finding, notes=(*finding.notes, note), details={**finding.details, "crossing": crossing}
     )
     wording = Wording(f"overtakes {names[1]} along {along}", headings=names, is_crossing=True)
-    return announce([a, b], outcome, question, wording)
+    return JudgedClaim([a, b], finding, question, wording)
 
 
 def _opposite(goal: Goal) -> Goal:
     return Goal(-goal.above, -goal.below, strict=True)
 
 
-def _levels(arm: Arm, along: str) -> list[Level]:
+def _levels(arm: Selection, along: str) -> list[Level]:
     """Return a factor's levels: numbers in rising order, anything else as it was given."""
-    if POINT in arm.series[0].experiment.factors:
+    if arm.series[0].in_sweep:
         raise UsageError(
             "The points of a sweep differ in everything at once, so they form no paired curve. "
             f"See effect({along!r}), or evaluate with {along} as a factor."
@@ -128,23 +122,23 @@ def _levels(arm: Arm, along: str) -> list[Level]:
     return sorted(levels) if all(isinstance(level, Real) for level in levels) else levels
 
 
-def _at(arm: Arm, along: str, level: Level) -> Arm:
+def _at(arm: Selection, along: str, level: Level) -> Selection:
     """Select a level. An arm that lacks the factor is the same at every level."""
     if along not in varying(arm.series):
         return arm
-    return arm._replace(series=tuple(one for one in arm.series if level_of(one, along) == level))
+    return replace(arm, series=tuple(one for one in arm.series if level_of(one, along) == level))
 
 
 def _read_curve(
-    pairs: Sequence[Sequence[Pair]], outcome: Outcome, question: Question
+    pairs: Sequence[Sequence[SeriesPair]], finding: Finding, question: Question
 ) -> list[list[Sample]]:
     """Read every level, on each dataset as far as the verdict itself had to."""
     drawn: dict[Any, int | None] = {}
-    for row in sorted(outcome.rows, key=lambda row: -len(row.sample.a)):
-        drawn[unit_of(row.sample.pair.a)] = row.sample.repeats
-    samples: dict[Pair, Sample] = {}
+    for row in sorted(finding.rows, key=lambda row: -len(row.sample.a)):
+        drawn[row.sample.pair.a.unit] = row.sample.repeats
+    samples: dict[SeriesPair, Sample] = {}
     for count in dict.fromkeys(drawn.values()):
-        wanted = [pair for level in pairs for pair in level if drawn[unit_of(pair.a)] == count]
+        wanted = [pair for level in pairs for pair in level if drawn[pair.a.unit] == count]
         samples |= read_samples(wanted, question.metric, count)
     return [[samples[pair] for pair in level] for level in pairs]
 
@@ -154,8 +148,8 @@ def _means(samples: Sequence[Sequence[Sample]], side: str) -> Floats:
 
 
 def _with_curve(
-    outcome: Outcome, along: str, levels: Sequence[Level], means: Mapping[str, Floats]
-) -> Outcome:
+    finding: Finding, along: str, levels: Sequence[Level], means: Mapping[str, Floats]
+) -> Finding:
     lists = {name: values.tolist() for name, values in means.items()}
     show = formatter([value for values in lists.values() for value in values])
     notes = [
@@ -165,7 +159,7 @@ def _with_curve(
     ]
     curve = {"along": along, "levels": list(levels), "means": lists}
     return replace(
-        outcome, notes=(*outcome.notes, *notes), details={**outcome.details, "curve": curve}
+        finding, notes=(*finding.notes, *notes), details={**finding.details, "curve": curve}
     )
 
 

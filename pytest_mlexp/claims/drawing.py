@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from pytest_mlexp.claims import judging
 from pytest_mlexp.claims.evidence.methods import method_for
 from pytest_mlexp.claims.evidence.row_bound import objection
-from pytest_mlexp.claims.evidence.sample import Pair, Sample, layout_of, read_samples
-from pytest_mlexp.claims.outcome import Outcome, all_of
+from pytest_mlexp.claims.evidence.sample import Sample, SeriesPair, layout_of, read_samples
+from pytest_mlexp.claims.finding import Finding
+from pytest_mlexp.claims.judging import ClaimSpec, Comparison
 from pytest_mlexp.claims.question import Question
 from pytest_mlexp.scores.pairing import by_origin
 from pytest_mlexp.scores.series import FIRST_REPEATS
@@ -24,27 +24,12 @@ from pytest_mlexp.stats.student import Student
 _TESTS_WITH_A_RULE = (None, "corrected_t", "wilcoxon")
 
 
-class Comparison(NamedTuple):
-    """One part of a claim: a goal for a pair on each dataset."""
-
-    name: str
-    pairs: Sequence[Pair]
-    goal: Goal
+def settle(comparisons: Sequence[Comparison], question: Question) -> Finding:
+    """Draw the evidence for a claim whose parts must all hold, and judge it."""
+    return judging.judge(ClaimSpec(comparisons, question), _draw(comparisons, question))
 
 
-def settle(comparisons: Sequence[Comparison], question: Question) -> Outcome:
-    """Judge a claim whose parts must all hold."""
-    samples = _draw(comparisons, question)
-    outcomes = [
-        judging.judge([samples[pair] for pair in part.pairs], part.goal, question)
-        for part in comparisons
-    ]
-    if len(outcomes) > 1:
-        outcomes = [one.within(part.name) for one, part in zip(outcomes, comparisons, strict=True)]
-    return all_of(outcomes, question.alpha)
-
-
-def _draw(comparisons: Sequence[Comparison], question: Question) -> dict[Pair, Sample]:
+def _draw(comparisons: Sequence[Comparison], question: Question) -> dict[SeriesPair, Sample]:
     metric = question.metric
     pairs = [pair for part in comparisons for pair in part.pairs]
     for part in comparisons:
@@ -65,15 +50,15 @@ def _draw(comparisons: Sequence[Comparison], question: Question) -> dict[Pair, S
     return samples
 
 
-def _check_datasets(pairs: Sequence[Pair], question: Question) -> None:
+def _check_datasets(pairs: Sequence[SeriesPair], question: Question) -> None:
     """Refuse datasets that cannot answer the question, before more of their folds are fitted."""
     origins = by_origin([pair.a for pair in pairs])
     if judging.uses_ranks(origins, question):
         judging.require_enough(len(pairs), len(origins), question.alpha)
 
 
-def _may_stop(pair: Pair, question: Question) -> bool:
-    if not any(one is not None and one.source.stop_early for one in pair):
+def _may_stop(pair: SeriesPair, question: Question) -> bool:
+    if not any(term.series.table.stop_early for one in pair if one for term in one.terms):
         return False
     layout = layout_of(pair.a.design)
     # Folds of a few groups recur by chance. Many copies would make the repeats look too alike.
@@ -83,7 +68,7 @@ def _may_stop(pair: Pair, question: Question) -> bool:
 
 
 def _unsettled(
-    part: Comparison, drawn: dict[Pair, Sample], question: Question, parts: int
+    part: Comparison, drawn: dict[SeriesPair, Sample], question: Question, parts: int
 ) -> list[Sample]:
     samples = [drawn[pair] for pair in part.pairs]
     if all(sample.is_complete for sample in samples):
@@ -104,7 +89,7 @@ def _unsettled(
 
 def _one_is_settled(sample: Sample, goal: Goal, question: Question, parts: int) -> bool:
     evidence = method_for(sample, question.test).evidence
-    own = goal.scaled(sample.unit(question.relative))
+    own = goal.scaled(sample.margin_scale(question.relative))
     if isinstance(evidence, Share | Loss):
         return _bound_is_settled(evidence, sample, own, question.alpha, parts)
     assert isinstance(evidence, Student)
@@ -126,7 +111,7 @@ def _bound_is_settled(
 def _mean_is_settled(
     samples: Sequence[Sample], origins: judging.Origins, goal: Goal, question: Question, parts: int
 ) -> bool:
-    own = [_repeat_deviation(sample) / sample.unit(question.relative) for sample in samples]
+    own = [_repeat_deviation(sample) / sample.margin_scale(question.relative) for sample in samples]
     deviation = math.hypot(*(np.mean([own[i] for i in group]) for group in origins)) / len(origins)
     evidence = judging.pool(samples, origins, question)
     return _t_is_settled(evidence, deviation, samples, goal, question, parts)

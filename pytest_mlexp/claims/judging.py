@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pytest_mlexp.claims import overrides
 from pytest_mlexp.claims.evidence.methods import Method, method_for, student_for
-from pytest_mlexp.claims.evidence.row_bound import FEW_ROWS, objection
-from pytest_mlexp.claims.evidence.sample import Sample
-from pytest_mlexp.claims.outcome import Outcome, Row, all_of, overrule
+from pytest_mlexp.claims.evidence.sample import Sample, SeriesPair
+from pytest_mlexp.claims.finding import DatasetFinding, Finding, weakest
 from pytest_mlexp.claims.question import TESTS_ACROSS, Question
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.scores.pairing import by_origin, listing
 from pytest_mlexp.stats import bayes
 from pytest_mlexp.stats.counts import PairedRates
-from pytest_mlexp.stats.decision import Decision, Goal, Widest, decide, is_near
+from pytest_mlexp.stats.decision import Decision, Goal, decide, holm, is_near
 from pytest_mlexp.stats.rounding import Floats
 from pytest_mlexp.stats.signed_rank import MOST_FOR_EXACT, Sign, SignedRank, fewest_datasets
 from pytest_mlexp.stats.student import Student, mean_of
@@ -28,20 +29,72 @@ _FRAGILE_WITHIN = 0.5
 _MOST_TO_LEAVE_OUT = 60
 
 
-def judge(samples: Sequence[Sample], goal: Goal, question: Question) -> Outcome:
+class Comparison(NamedTuple):
+    """One part of a claim: a goal for a pair on each dataset."""
+
+    name: str
+    pairs: Sequence[SeriesPair]
+    goal: Goal
+
+
+class ClaimSpec(NamedTuple):
+    """What a claim asserts: comparisons that must all hold."""
+
+    parts: Sequence[Comparison]
+    question: Question
+    # For a regression gate, where the mean decides what the interval cannot: "strict" lets the
+    # mean refute the claim, and "weak" also lets it pass.
+    by_the_mean: Literal["strict", "weak"] | None = None
+
+
+def judge(spec: ClaimSpec, evidence: Mapping[SeriesPair, Sample]) -> Finding:
+    """Judge a claim on the scores that were drawn for it. It records and announces nothing."""
+    found = []
+    for name, pairs, goal in spec.parts:
+        finding = _across_datasets([evidence[pair] for pair in pairs], goal, spec)
+        found.append(finding.within(name) if len(spec.parts) > 1 else finding)
+    return _all_of(found, spec.question.alpha)
+
+
+def _all_of(findings: Sequence[Finding], alpha: float) -> Finding:
+    """Hold if every part holds; be refuted only by a part that survives Holm's adjustment."""
+    if len(findings) == 1:
+        return findings[0]
+    adjusted = holm([finding.decision.p_against for finding in findings])
+    parts = [
+        overrides.if_refuted_by_chance(part, p, alpha)
+        for part, p in zip(findings, adjusted, strict=True)
+    ]
+    worst = weakest(parts)
+    deciding = [part for part in parts if part.status == worst.status]
+    can_flip = worst.status == "holds" or all(part.fragile for part in deciding)
+    return replace(
+        worst,
+        decision=worst.decision._replace(p_against=min(adjusted)),
+        fragile=tuple(reason for part in deciding for reason in part.fragile) if can_flip else (),
+    )
+
+
+def _across_datasets(samples: Sequence[Sample], goal: Goal, spec: ClaimSpec) -> Finding:
     """Judge a goal on one sample a dataset, in the way that the question asks."""
+    question = spec.question
     if is_separate(samples, question):
-        return all_of([judge_one(sample, goal, question) for sample in samples], question.alpha)
+        parts = [_judge_one(sample, goal, question) for sample in samples]
+        if spec.by_the_mean is None:
+            return _all_of(parts, question.alpha)
+        # A drop on any dataset fails a gate, so Holm's adjustment does not soften it.
+        parts = [overrides.by_the_mean(part, spec.by_the_mean == "strict") for part in parts]
+        return replace(weakest(parts), fragile=())
     origins = by_origin([sample.pair.a for sample in samples])
-    outcome = (_typical if uses_ranks(origins, question) else _mean)(
+    finding = (_typical if uses_ranks(origins, question) else _mean)(
         samples, origins, goal, question
     )
     return replace(
-        outcome,
+        finding,
         rows=tuple(_describe(sample, goal, question) for sample in samples),
         pooled=len(origins),
         is_share=question.relative,
-        notes=(*outcome.notes, *_variants(samples, origins)),
+        notes=(*finding.notes, *_variants(samples, origins)),
     )
 
 
@@ -55,26 +108,21 @@ def uses_ranks(origins: Origins, question: Question) -> bool:
     return question.across == "typical" and (len(origins) > 1 or question.test is not None)
 
 
-def judge_one(sample: Sample, goal: Goal, question: Question) -> Outcome:
+def _judge_one(sample: Sample, goal: Goal, question: Question) -> Finding:
     """Judge a goal on one dataset."""
-    unit = sample.unit(question.relative)
+    unit = sample.margin_scale(question.relative)
     method = method_for(sample, question.test)
-    outcome = _test(method, [sample], goal.scaled(unit), question)
-    outcome = replace(
-        outcome,
+    finding = _test(method, [sample], goal.scaled(unit), question)
+    finding = replace(
+        finding,
         label=sample.label,
-        rows=(Row(sample.label, sample, outcome.goal, outcome.decision),),
-        margin_needed=outcome.margin_needed / unit,
+        rows=(DatasetFinding(sample.label, sample, finding.goal, finding.decision),),
+        margin_needed=finding.margin_needed / unit,
     )
-    if question.test == "5x2cv_t" and outcome.status != "inconclusive":
-        slack = outcome.goal.slack(sample.mean)
-        if slack < 0 if outcome.status == "holds" else slack > 0:
-            note = "the 5x2cv t rests on the first fold, and the mean of all ten contradicts it"
-            return overrule(outcome, "inconclusive", note)
-    return outcome
+    return overrides.if_the_mean_contradicts(finding) if question.test == "5x2cv_t" else finding
 
 
-def _test(method: Method, samples: Sequence[Sample], goal: Goal, question: Question) -> Outcome:
+def _test(method: Method, samples: Sequence[Sample], goal: Goal, question: Question) -> Finding:
     evidence, alpha = method.evidence, question.alpha
     decision, details = decide(evidence, goal, alpha), {}
     if question.test == "bayes_t":
@@ -86,7 +134,7 @@ def _test(method: Method, samples: Sequence[Sample], goal: Goal, question: Quest
     near = is_near(decision, alpha, _FRAGILE_WITHIN, getattr(evidence, "df", math.inf))
     place = f" on {samples[0].label}" if len(samples) == 1 else ""
     reason = f"t is within {_FRAGILE_WITHIN} of its threshold{place}, so another seed may flip it"
-    outcome = Outcome(
+    finding = Finding(
         decision=decision,
         estimate=evidence.estimate,
         goal=goal,
@@ -96,32 +144,8 @@ def _test(method: Method, samples: Sequence[Sample], goal: Goal, question: Quest
         details=details,
     )
     if isinstance(evidence, PairedRates) or (question.relative and len(samples) > 1):
-        return outcome
-    return _bound_by_rows(outcome, method, samples, question)
-
-
-def _bound_by_rows(
-    outcome: Outcome, method: Method, samples: Sequence[Sample], question: Question
-) -> Outcome:
-    """Withhold a pass, or advice on the margin, that too few disagreeing rows cannot support."""
-    goal, alpha, needed = outcome.goal, question.alpha, outcome.margin_needed
-    advises = outcome.status == "inconclusive" and 0 < needed < math.inf
-    if outcome.status != "holds" and not advises:
-        return outcome
-    asked = goal.loosened(needed) if advises else goal
-    counts = objection(samples, asked, alpha)
-    if counts is None:
-        return outcome
-    decision = decide(Widest(method.evidence, counts), goal, alpha)
-    needed = min(goal.margin_for(decision.low, decision.high), FEW_ROWS / counts.rows)
-    if advises:
-        return replace(outcome, margin_needed=needed)
-    note = (
-        f"a margin of under {FEW_ROWS} rows is too fine for a t interval, so it is widened by the "
-        "count of rows on which the arms disagree"
-    )
-    decision = decision._replace(status="inconclusive")
-    return replace(outcome, decision=decision, margin_needed=needed, fragile=(), notes=(note,))
+        return finding
+    return overrides.if_too_few_rows(finding, evidence, samples, alpha)
 
 
 def pool(samples: Sequence[Sample], origins: Origins, question: Question) -> Student:
@@ -129,12 +153,12 @@ def pool(samples: Sequence[Sample], origins: Origins, question: Question) -> Stu
     parts = []
     for sample in samples:
         own = student_for(sample, question.test)
-        unit = sample.unit(question.relative)
+        unit = sample.margin_scale(question.relative)
         parts.append(Student(own.estimate / unit, own.se / unit, own.df))
     return mean_of([mean_of([parts[i] for i in group], independent=False) for group in origins])
 
 
-def _mean(samples: Sequence[Sample], origins: Origins, goal: Goal, question: Question) -> Outcome:
+def _mean(samples: Sequence[Sample], origins: Origins, goal: Goal, question: Question) -> Finding:
     method = Method("t on the mean of the means", pool(samples, origins, question))
     return _test(method, samples, goal, question)
 
@@ -143,7 +167,7 @@ def dataset_means(
     samples: Sequence[Sample], origins: Origins, question: Question, shifts: Floats | float = 0.0
 ) -> tuple[Floats, Floats]:
     """Return one mean for each independent dataset, and the scale of the scores behind it."""
-    units = np.array([sample.unit(question.relative) for sample in samples])
+    units = np.array([sample.margin_scale(question.relative) for sample in samples])
     means = ((np.array([sample.mean for sample in samples]) + shifts) / units).tolist()
     scales = (np.array([sample.scale for sample in samples]) / units).tolist()
     return (
@@ -158,13 +182,13 @@ def rank_test(means: Floats, scales: Floats, question: Question) -> Sign | Signe
 
 def _typical(
     samples: Sequence[Sample], origins: Origins, goal: Goal, question: Question
-) -> Outcome:
+) -> Finding:
     alpha = question.alpha
     means, scales = dataset_means(samples, origins, question)
     evidence = rank_test(means, scales, question)
     decision = decide(evidence, goal, alpha)
     exact = "exact " if len(means) <= MOST_FOR_EXACT else ""
-    outcome = Outcome(
+    finding = Finding(
         decision=decision,
         estimate=evidence.estimate,
         goal=goal,
@@ -174,13 +198,13 @@ def _typical(
     if question.is_bayesian:
         regions = bayes.signed_rank(means - goal.reference, goal.margin, float(np.median(scales)))
         return replace(
-            outcome,
+            finding,
             decision=regions.judge(goal, alpha, decision.low, decision.high),
             method="Bayesian signed-rank",
             details={"posterior": regions._asdict()},
         )
     names = [samples[group[0]].label for group in origins]
-    return replace(outcome, fragile=_flips(names, means, scales, decision, goal, question))
+    return replace(finding, fragile=_flips(names, means, scales, decision, goal, question))
 
 
 def require_enough(given: int, independent: int, alpha: float) -> None:
@@ -214,16 +238,16 @@ def _flips(
     return ("the statistic is near its threshold, so another seed may flip it",) if near else ()
 
 
-def _describe(sample: Sample, goal: Goal, question: Question) -> Row:
+def _describe(sample: Sample, goal: Goal, question: Question) -> DatasetFinding:
     """Return a dataset's own interval, which here informs the reader and decides nothing."""
-    own = goal.scaled(sample.unit(question.relative))
+    own = goal.scaled(sample.margin_scale(question.relative))
     if len(sample.design.splits) - sample.layout.copies < 2:
-        return Row(sample.label, sample, own, None)
+        return DatasetFinding(sample.label, sample, own, None)
     try:
         evidence = method_for(sample, None).evidence
     except UsageError:  # a stored pooled score has no rows to give it an interval
-        return Row(sample.label, sample, own, None)
-    return Row(sample.label, sample, own, decide(evidence, own, question.alpha))
+        return DatasetFinding(sample.label, sample, own, None)
+    return DatasetFinding(sample.label, sample, own, decide(evidence, own, question.alpha))
 
 
 def _variants(samples: Sequence[Sample], origins: Origins) -> list[str]:

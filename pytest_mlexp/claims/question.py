@@ -1,4 +1,4 @@
-"""What a claim asks: its arms, and its options once they are checked."""
+"""What a claim asks: its options, as given and once they are checked."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple, get_args
 
 from pytest_mlexp.claims.checks import require_alpha
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import MetricRecord
-from pytest_mlexp.scores.combination import describe_metric, label_of
-from pytest_mlexp.scores.series import Series
+from pytest_mlexp.records import MetricSpec
+from pytest_mlexp.scores.reading import describe_metric
+from pytest_mlexp.scores.selection import Selection
 
 Across = Literal["typical", "each", "mean"]
 
-TESTS_WITHIN = (
+WithinDataset = Literal[
     "corrected_t",
     "halves",
     "5x2cv_t",
@@ -23,8 +23,11 @@ TESTS_WITHIN = (
     "binomial",
     "mcnemar",
     "bootstrap",
-)
-TESTS_ACROSS = ("wilcoxon", "sign", "bayes_signed_rank")
+]
+AcrossDatasets = Literal["wilcoxon", "sign", "bayes_signed_rank"]
+StatisticalTest = WithinDataset | AcrossDatasets
+
+TESTS_WITHIN, TESTS_ACROSS = get_args(WithinDataset), get_args(AcrossDatasets)
 _ACROSS_IN_WORDS = {
     "typical": "on the typical dataset",
     "each": "on each dataset",
@@ -32,40 +35,22 @@ _ACROSS_IN_WORDS = {
 }
 
 
-class Arm(NamedTuple):
-    """One side of a claim. Any failed series in it are ones that the user chose to leave out."""
-
-    series: tuple[Series, ...]
-    conditions: tuple[str, ...]
-
-    def qualify(self, label: str, shared: Sequence[str]) -> str:
-        """Add to a label the conditions that are this arm's alone."""
-        own = [condition for condition in self.conditions if condition not in shared]
-        name = label.removesuffix(" (train)")
-        return f"{name}[{', '.join(own)}]{label[len(name) :]}" if own else label
-
-    def name(self, shared: Sequence[str]) -> str:
-        return self.qualify(label_of(self.series[0]), shared)
-
-
-def shared_conditions(arms: Sequence[Arm]) -> list[str]:
-    return [one for one in arms[0].conditions if all(one in arm.conditions for arm in arms)]
-
-
 class Options(NamedTuple):
     """A claim's options as they were given."""
 
     metric: str | None
     alpha: float
-    test: str | None
+    test: StatisticalTest | None
     across: Across | None
     relative: bool = False
 
 
 class Question(NamedTuple):
-    metric: MetricRecord
+    """A claim's options, checked and with their defaults filled in."""
+
+    metric: MetricSpec
     alpha: float
-    test: str | None
+    test: StatisticalTest | None
     across: Across
     relative: bool
     stated: tuple[str, ...]  # the options that differ from the claim's defaults, in words
@@ -79,7 +64,7 @@ class Question(NamedTuple):
         return self.test in ("bayes_t", "bayes_signed_rank")
 
 
-def ask(arms: Sequence[Arm], options: Options, default: Across) -> Question:
+def ask(arms: Sequence[Selection], options: Options, default: Across) -> Question:
     """Check a claim's options and fill in their defaults."""
     require_alpha(options.alpha)
     across = _across(options, default)

@@ -5,27 +5,26 @@ from __future__ import annotations
 import math
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import MetricRecord
-from pytest_mlexp.scores.combination import terms_of
+from pytest_mlexp.records import MetricSpec
 from pytest_mlexp.scores.series import Series
 from pytest_mlexp.stats.decision import Goal
 
 
-def range_of(series: Series, metric: MetricRecord) -> tuple[float, float]:
+def range_of(series: Series, metric: MetricSpec) -> tuple[float, float]:
     """Return the least and the greatest value that a series, perhaps a difference, can have."""
     traits = metric.traits
-    ends = [sorted((t.weight * traits.low, t.weight * traits.high)) for t in terms_of(series)]
+    ends = [sorted((t.weight * traits.low, t.weight * traits.high)) for t in series.terms]
     return sum(low for low, _ in ends), sum(high for _, high in ends)
 
 
-def check_bound(series: Series, metric: MetricRecord, goal: Goal, call: str) -> None:
+def check_bound(series: Series, metric: MetricSpec, goal: Goal, call: str) -> None:
     """Check a claim about a number. `call` is how it was written, with {} for the number."""
     low, high = range_of(series, metric)
     fault = _fault(goal, low, high)
     if fault is None:
         return
     number = goal.reference
-    if metric.is_negated and len(terms_of(series)) == 1 and number > 0:
+    if metric.is_negated and len(series.terms) == 1 and number > 0:
         loss = metric.formula if "#" not in metric.identity else None
         as_loss = f"metric={loss!r}" if loss else "Metric(scorer, greater_is_better=False)"
         hint = (
@@ -46,7 +45,7 @@ def check_bound(series: Series, metric: MetricRecord, goal: Goal, call: str) -> 
     )
 
 
-def check_margin(series: Series, metric: MetricRecord, goal: Goal, *, relative: bool) -> None:
+def check_margin(series: Series, metric: MetricSpec, goal: Goal, *, relative: bool) -> None:
     """Check a claim about the difference of two arms, of which `series` is one."""
     low, high = range_of(series, metric)
     if relative:

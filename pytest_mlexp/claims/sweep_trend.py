@@ -8,28 +8,29 @@ from typing import Any
 
 import pandas as pd
 
-from pytest_mlexp.claims.checks import require_defined
-from pytest_mlexp.claims.drawing import Comparison, settle
-from pytest_mlexp.claims.evidence.sample import Pair
-from pytest_mlexp.claims.outcome import Outcome
-from pytest_mlexp.claims.question import Arm, Question
+from pytest_mlexp.claims.drawing import settle
+from pytest_mlexp.claims.evidence.sample import SeriesPair
+from pytest_mlexp.claims.finding import Finding
+from pytest_mlexp.claims.judging import Comparison
+from pytest_mlexp.claims.question import Question
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import POINT
-from pytest_mlexp.scores.combination import read_scores
-from pytest_mlexp.scores.imported import ImportedSource
+from pytest_mlexp.scores.imported import import_scores
 from pytest_mlexp.scores.pairing import listing, require_selected
+from pytest_mlexp.scores.reading import describe_metric, read_defined
+from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.stats.decision import Goal
 from pytest_mlexp.stats.signed_rank import fewest_datasets
 
 
-def judge_halves(arm: Arm, along: str, goal: Goal, question: Question) -> Outcome:
+def judge_halves(arm: Selection, along: str, goal: Goal, question: Question) -> Finding:
     """Pair each point in the upper half of a dimension with one in the lower half.
 
     The dimension is drawn independently of all else. If it has no effect, the two points of a
     pair are exchangeable, which is all that the signed-rank test needs.
     """
     require_selected(arm.series)
-    points = [one for one in arm.series if one.error is None]
+    points = arm.working
     levels: list[Any] = [one.experiment.factors.get(along) for one in points]
     if along == POINT or not all(isinstance(level, Real) for level in levels):
         raise UsageError(
@@ -39,14 +40,12 @@ def judge_halves(arm: Arm, along: str, goal: Goal, question: Question) -> Outcom
     if question.across != "typical":
         raise UsageError('A trend in a sweep speaks of the "typical" point. Leave across= out.')
     metric = question.metric
-    scores = read_scores(points, metric, for_claim=True)
-    for point, values in zip(points, scores, strict=True):
-        require_defined(point, values, metric)
+    scores = list(read_defined(points, metric, for_claim=True).values())
     order = sorted(range(len(points)), key=levels.__getitem__)
     halves = zip(order[: len(order) // 2], order[(len(order) + 1) // 2 :], strict=True)
     rows = {
         f"{along} {levels[low]:.4g} to {levels[high]:.4g} (points "
-        f"{points[low].experiment.factors[POINT]}, {points[high].experiment.factors[POINT]})": [
+        f"{points[low].unit.point}, {points[high].unit.point})": [
             scores[high].mean(),
             scores[low].mean(),
         ]
@@ -59,9 +58,9 @@ def judge_halves(arm: Arm, along: str, goal: Goal, question: Question) -> Outcom
             f"are {len(rows)}. Raise samples."
         )
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["high", "low"])
-    source = ImportedSource(table, metric.name, metric.greater_is_better)
-    series, question = source.series, question._replace(metric=source.metric(metric.name))
+    series = import_scores(table, metric.name, metric.greater_is_better)
+    question = question._replace(metric=describe_metric(series, None))
     high, low = ([s for s in series if s.experiment.algorithm == side] for side in table.columns)
-    outcome = settle([Comparison("", list(map(Pair, high, low)), goal)], question)
+    finding = settle([Comparison("", list(map(SeriesPair, high, low)), goal)], question)
     note = f"each row pairs a point from the lower half of {along} with one from the upper half"
-    return replace(outcome, notes=(*outcome.notes, note))
+    return replace(finding, notes=(*finding.notes, note))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from pytest_mlexp.claims.text.html import claim_html
 from pytest_mlexp.errors import Inconclusive
 from pytest_mlexp.records import Claim, Status
 
@@ -13,6 +14,29 @@ class Verdict:
 
     Testing the truth of an inconclusive verdict raises `Inconclusive`, so that neither
     `assert verdict` nor `assert not verdict` can pass for lack of evidence.
+
+    Attributes
+    ----------
+    status : {"holds", "refuted", "inconclusive"}
+        The answer. Reading it never raises.
+    estimate : float or None
+        The difference a - b, or the value that was bounded, in the metric's own units.
+    interval : tuple of (float, float)
+        The estimate's interval, of level 1 - 2 * alpha.
+    p_value : float or None
+        One-sided, and small when the claim holds.
+    test : str
+        The statistical test that decided.
+    crossing : float, str or None
+        For `Results.overtakes`, where the mean curves last cross.
+    record : Claim
+        All of this, and the table, as plain data.
+
+    Examples
+    --------
+    >>> verdict = results["forest"].beats(results["tree"])  # doctest: +SKIP
+    >>> verdict.status  # doctest: +SKIP
+    'holds'
     """
 
     def __init__(self, record: Claim) -> None:
@@ -23,11 +47,6 @@ class Verdict:
     def record(self) -> Claim:
         """The verdict as plain data. Reading it does not count as looking at the verdict."""
         return self._record
-
-    @property
-    def looked_at(self) -> bool:
-        """Whether its truth, status or numbers were read; if not, an `assert` was forgotten."""
-        return self._looked_at
 
     def _look(self) -> Claim:
         self._looked_at = True
@@ -77,9 +96,7 @@ class Verdict:
         return f"<{self._record.status.upper()}: {self._record.claim}>"
 
     def _repr_html_(self) -> str:
-        from pytest_mlexp import analysis
-
-        return analysis.claim_html(self._record)
+        return claim_html(self._record)
 
 
 def was_looked_at(verdict: Verdict) -> bool:

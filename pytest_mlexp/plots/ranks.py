@@ -14,10 +14,12 @@ from pytest_mlexp.plots import style
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Matrix = Sequence[Sequence[bool]]
+Differences = Sequence[Sequence[bool]]
 
 
-def critical_difference(names: Sequence[str], ranks: Sequence[float], differ: Matrix) -> Figure:
+def critical_difference(
+    names: Sequence[str], ranks: Sequence[float], differ: Differences
+) -> Figure:
     """Plot mean ranks, which must ascend, with bars over algorithms that cannot be told apart.
 
     A bar never covers a pair that `differ` marks.
@@ -62,7 +64,7 @@ def critical_difference(names: Sequence[str], ranks: Sequence[float], differ: Ma
     return figure
 
 
-def _runs(differ: Matrix) -> list[tuple[int, int]]:
+def _runs(differ: Differences) -> list[tuple[int, int]]:
     """Return the longest runs of neighbours within which no pair differs."""
     matrix = np.asarray(differ, dtype=bool)
     runs: list[tuple[int, int]] = []
@@ -75,7 +77,7 @@ def _runs(differ: Matrix) -> list[tuple[int, int]]:
     return runs
 
 
-def pairwise(names: Sequence[str], wins: Sequence[Sequence[int]], differ: Matrix) -> Figure:
+def pairwise(names: Sequence[str], wins: Sequence[Sequence[int]], differ: Differences) -> Figure:
     """Plot on how many datasets each row beats each column, coloured where the pair differs.
 
     The algorithms must be in rank order, best first.

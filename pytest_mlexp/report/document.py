@@ -3,14 +3,14 @@
 import json
 from dataclasses import asdict
 
-from pytest_mlexp.report.summary import Summary
+from pytest_mlexp.report.summary import RunSummary
 from pytest_mlexp.store import RunRow, Store
 
 VERSION = 1
 
 
 def render(store: Store, run: RunRow) -> str:
-    summary = Summary.of(store, run)
+    summary = RunSummary.of(store, run)
     document = {
         "version": VERSION,
         "ok": summary.tone == "good",

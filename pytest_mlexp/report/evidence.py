@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pytest_mlexp.analysis import plotting
-from pytest_mlexp.analysis.display import claim_table, worst_first
+from pytest_mlexp.claims.text.html import claim_table, worst_first
 from pytest_mlexp.claims.text.table import interval_name
 from pytest_mlexp.records import Claim
 from pytest_mlexp.report.gallery import Gallery, Picture
@@ -23,7 +23,7 @@ MOST_PLOTTED = 30
 MOST_RUNS = 8
 
 
-class Evidence(NamedTuple):
+class ClaimSection(NamedTuple):
     claim: Claim
     finding: str
     headings: list[str]
@@ -37,7 +37,7 @@ class Evidence(NamedTuple):
         return _has_figures(self.claim) and not self.pictures
 
 
-def gather_evidence(store: Store, run: RunRow, claims: Sequence[Claim]) -> list[Evidence]:
+def gather_evidence(store: Store, run: RunRow, claims: Sequence[Claim]) -> list[ClaimSection]:
     """Return the claims' evidence. Failed claims come first, and then those with figures."""
     histories: dict[tuple[str | None, str], dict[int, PastClaim]] = defaultdict(dict)
     for past in store.claim_history():
@@ -58,7 +58,7 @@ def gather_evidence(store: Store, run: RunRow, claims: Sequence[Claim]) -> list[
         room -= len(rows) + len(recent)
         pictures = _pictures(claim, gallery) if _has_figures(claim) and not gallery.is_full else []
         gathered.append(
-            Evidence(
+            ClaimSection(
                 claim, _finding(claim), headings, rows, pictures, _spells(history), recent[::-1]
             )
         )

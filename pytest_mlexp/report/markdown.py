@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from pytest_mlexp.records import Claim
-from pytest_mlexp.report.summary import Summary, interval, number
+from pytest_mlexp.report.summary import RunSummary, interval, number
 from pytest_mlexp.store import RunRow, Store
 from pytest_mlexp.words import counted
 
@@ -21,7 +21,7 @@ _CLAIM_HEADINGS = ("Status", "Claim", "Estimate", "Interval", "p", "Test")
 
 
 def render(store: Store, run: RunRow) -> str:
-    summary = Summary.of(store, run)
+    summary = RunSummary.of(store, run)
     failed = [claim for claim in summary.claims if claim.status != "holds"]
     holding = [claim for claim in summary.claims if claim.status == "holds"]
     parts = [f"### {_ICONS[summary.tone]} mlexp: {summary.title}", *summary.warnings]

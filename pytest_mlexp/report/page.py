@@ -4,7 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pytest_mlexp.report.evidence import gather_evidence
 from pytest_mlexp.report.studies import gather_studies
-from pytest_mlexp.report.summary import Summary, interval, number
+from pytest_mlexp.report.summary import RunSummary, interval, number
 from pytest_mlexp.store import RunRow, Store
 from pytest_mlexp.words import counted
 
@@ -18,7 +18,7 @@ def render(store: Store, run: RunRow) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(counted=counted, interval=interval, number=number)
-    summary = Summary.of(store, run)
+    summary = RunSummary.of(store, run)
     studies, more_studies = gather_studies(store, run.run_id, summary.claims)
     return environment.get_template("page.html").render(
         run=run,

@@ -16,9 +16,8 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.plots.curve import MAX_BANDS
 from pytest_mlexp.records import Claim
 from pytest_mlexp.report.gallery import Gallery, Picture
-from pytest_mlexp.results.results import Results
+from pytest_mlexp.results.results import Results, selection_of
 from pytest_mlexp.results.stored import StoredEvaluation, stored_results
-from pytest_mlexp.scores.pairing import unit_of
 from pytest_mlexp.scores.series import Series
 from pytest_mlexp.store import Store
 from pytest_mlexp.words import counted
@@ -51,7 +50,9 @@ def gather_studies(store: Store, run_id: int, claims: Sequence[Claim]) -> tuple[
     for claim in claims:
         claimed[_function(claim.test)][claim.metric] += 1
     # The largest get figures first, if there are too many for all.
-    largest = sorted(range(len(found)), key=lambda index: -len(found[index][1].all_series))
+    largest = sorted(
+        range(len(found)), key=lambda index: -len(selection_of(found[index][1]).series)
+    )
     gallery, room, studies = Gallery(FIGURE_BUDGET), CELL_BUDGET, {}
     for index in largest[:MOST_STUDIES]:
         title, results = found[index]
@@ -78,7 +79,7 @@ def _function(test: str | None) -> str:
 
 def _metric(results: Results, claimed: Counter[str]) -> str:
     """Choose the metric that the test's claims use most, or else the results' first."""
-    offered = results.all_series[0].source.metrics
+    offered = selection_of(results).series[0].table.metrics
     return max(offered, key=lambda name: claimed[name])
 
 
@@ -86,9 +87,9 @@ def _merged(evaluations: list[StoredEvaluation]) -> Iterator[tuple[str, Results]
     """Join the evaluations of one test function, so that a parametrized test gets a ranking."""
     groups = defaultdict(list)
     for test, call, results in sorted(evaluations, key=lambda evaluation: evaluation.test or ""):
-        factors = frozenset(factor_names(results.all_series))
+        factors = frozenset(factor_names(selection_of(results).series))
         function = _function(test)
-        metrics = tuple(map(results.metric, results.all_series[0].source.metrics))
+        metrics = tuple(map(results.metric, selection_of(results).series[0].table.metrics))
         meanings = tuple((each.name, each.identity, each.greater_is_better) for each in metrics)
         groups[function, call, meanings, factors].append((test or call, results))
     seen = set()
@@ -96,13 +97,16 @@ def _merged(evaluations: list[StoredEvaluation]) -> Iterator[tuple[str, Results]
         series = {
             (repr(one.experiment.columns), one.experiment.key, one.design.key): one
             for _, results in members
-            for one in results.all_series
+            for one in selection_of(results).series
         }
         if _can_join(list(series.values())):
             members = [(function or call, Results(list(series.values())))]
         for title, results in members:
-            content = metric, *sorted((s.experiment.key, s.design.key) for s in results.all_series)
-            if len(results.all_series) > 1 and content not in seen:
+            content = (
+                metric,
+                *sorted((s.experiment.key, s.design.key) for s in selection_of(results).series),
+            )
+            if len(selection_of(results).series) > 1 and content not in seen:
                 seen.add(content)
                 yield title, results
 
@@ -121,11 +125,11 @@ def _can_join(series: list[Series]) -> bool:
 
 
 def _describe(results: Results) -> str:
-    series = results.all_series
+    series = selection_of(results).series
     datasets = set(variable(series, "dataset")) - {""}
     algorithms = counted(len({one.experiment.algorithm for one in series}), "algorithm")
     if is_sweep(series):
-        design = f"{algorithms} at {counted(len(set(map(unit_of, series))), 'random point')}"
+        design = f"{algorithms} at {counted(len({one.unit for one in series}), 'random point')}"
     elif datasets:
         design = f"{algorithms} on {counted(len(datasets), 'dataset')}"
     else:
@@ -170,7 +174,7 @@ def _illustrate(study: Study, results: Results, gallery: Gallery) -> None:
 
 def _rank(study: Study, results: Results, gallery: Gallery) -> None:
     try:
-        ranking = rank(results, study.metric)
+        ranking = rank(selection_of(results), study.metric)
     except UsageError as error:
         study.notes.append(f"No ranking. {error}")
         return
@@ -180,7 +184,9 @@ def _rank(study: Study, results: Results, gallery: Gallery) -> None:
         f"A bar joins algorithms that Nemenyi's test cannot tell apart at {ranking.alpha:g}; the "
         f"critical difference is {ranking.critical_difference:.2f}."
     )
-    if ranking.datasets < len(set(map(unit_of, results.series))) and not is_sweep(results.series):
+    if ranking.datasets < len({one.unit for one in results.series}) and not is_sweep(
+        results.series
+    ):
         diagram += " Variants of one dataset count once."
     matrix = (
         "The number of datasets on which the row beats the column. Blue: the row ranks better by "
@@ -188,5 +194,5 @@ def _rank(study: Study, results: Results, gallery: Gallery) -> None:
     )
     study.pictures += [
         gallery.draw(partial(plotting.ranking_diagram, ranking), diagram),
-        gallery.draw(partial(plotting.ranking_matrix, results, ranking), matrix),
+        gallery.draw(partial(plotting.ranking_matrix, selection_of(results), ranking), matrix),
     ]

@@ -42,14 +42,14 @@ class FailedFolds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Summary:
+class RunSummary:
     run: RunRow
     claims: list[Claim]  # refuted, then inconclusive, then those that hold
     failures: list[FailedFolds]
     failed_points: int
 
     @classmethod
-    def of(cls, store: Store, run: RunRow) -> Summary:
+    def of(cls, store: Store, run: RunRow) -> RunSummary:
         # By test, because workers record their claims in no fixed order.
         claims = sorted(
             store.claims(run.run_id), key=lambda c: (WORST_FIRST.index(c.status), c.test or "")

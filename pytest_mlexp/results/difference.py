@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from pytest_mlexp.claims.question import Arm, shared_conditions
-from pytest_mlexp.records import POINT
-from pytest_mlexp.scores.combination import combine, label_of, operand
+from pytest_mlexp.scores.combination import combine, operand
 from pytest_mlexp.scores.pairing import pair, varying
-from pytest_mlexp.scores.series import Series
+from pytest_mlexp.scores.selection import Selection, shared_filters
 
 
-def subtract(a: Arm, b: Arm) -> tuple[list[Series], list[str]]:
-    """Return a series for each pair, and the conditions that both sides share."""
-    shared = shared_conditions([a, b])
+def subtract(a: Selection, b: Selection) -> Selection:
+    """Return a series for each pair, under the filters that both sides share."""
+    shared = shared_filters([a, b])
     pairs = pair(a.series, b.series)
     same_names = all(x.experiment.algorithm == y.experiment.algorithm for x, y in pairs)
     in_a, in_b = varying(a.series), varying(b.series)
@@ -22,13 +20,11 @@ def subtract(a: Arm, b: Arm) -> tuple[list[Series], list[str]]:
         factors = {
             name: level
             for name, level in {**right.factors, **left.factors}.items()
-            if name in in_a or POINT in left.factors or right.factors.get(name, level) == level
+            if name in in_a or x.in_sweep or right.factors.get(name, level) == level
         }
         factors.update({name: right.factors.get(name) for name in in_b if name != "algorithm"})
         name = f"{operand(left.algorithm)} - {operand(right.algorithm)}"
-        label = " - ".join(
-            arm.qualify(operand(label_of(one)), shared) for arm, one in ((a, x), (b, y))
-        )
+        label = " - ".join(arm.qualify(operand(one.label), shared) for arm, one in ((a, x), (b, y)))
         algorithm = left.algorithm if same_names else name
         differences.append(combine(label, [(1, x), (-1, y)], algorithm=algorithm, factors=factors))
-    return differences, shared
+    return Selection(tuple(differences), tuple(shared), leave_out_failed=not (a.failed or b.failed))

@@ -10,7 +10,8 @@ import pandas as pd
 
 from pytest_mlexp.records import POINT
 from pytest_mlexp.scores.pairing import require_selected, varying
-from pytest_mlexp.scores.series import FoldPredictions, Series
+from pytest_mlexp.scores.rows import FoldPredictions
+from pytest_mlexp.scores.series import Series
 from pytest_mlexp.stats.rounding import Floats
 
 
@@ -46,7 +47,7 @@ def mean_table(series: Sequence[Series], scores: Sequence[Floats]) -> pd.DataFra
     mixed = varying(series)
     require_selected(series, free=mixed)
     factors = [name for name in mixed if name != "algorithm"]
-    if any(POINT in one.experiment.factors for one in series):
+    if any(one.in_sweep for one in series):
         factors.append(POINT)
     rows: dict[tuple[Any, ...], dict[str, float]] = {}
     for one, values in zip(series, scores, strict=True):
@@ -66,7 +67,7 @@ def prediction_frame(series: Sequence[Series]) -> pd.DataFrame:
         names = {"algorithm": experiment.algorithm, "dataset": experiment.dataset}
         frames += [
             pd.DataFrame({**names, **_prediction_columns(fold), **experiment.factors})
-            for fold in one.source.predictions(one)
+            for fold in one.predictions()
         ]
     return pd.concat(frames, ignore_index=True)
 

@@ -2,107 +2,116 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn
+from dataclasses import replace
+from html import escape
+from typing import Any, NoReturn
 
-import numpy as np
 import pandas as pd
 
+from pytest_mlexp.analysis.bias_variance import bias_variance
+from pytest_mlexp.analysis.effect import effect
+from pytest_mlexp.analysis.importance import importance
+from pytest_mlexp.analysis.margins import margins
+from pytest_mlexp.analysis.plotting import Plots
 from pytest_mlexp.analysis.ranking import rank
+from pytest_mlexp.analysis.rule import Rule, rule
+from pytest_mlexp.analysis.simplest import simplest
 from pytest_mlexp.claims import comparisons, curves
-from pytest_mlexp.claims.checks import require_defined
+from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.claims.gate import gate
-from pytest_mlexp.claims.question import Across, Arm, Options
+from pytest_mlexp.claims.question import Across, Options, StatisticalTest
+from pytest_mlexp.claims.text.html import MAX_ROWS, NO_MATHS
+from pytest_mlexp.claims.text.wording import JudgedClaim, as_record
 from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import MetricRecord
+from pytest_mlexp.records import Level, MetricSpec
 from pytest_mlexp.results import frames
 from pytest_mlexp.results.difference import subtract
-from pytest_mlexp.scores.combination import (
-    basis_of,
-    describe_metric,
-    on_training_part,
-    read_scores,
-)
-from pytest_mlexp.scores.imported import ImportedSource
-from pytest_mlexp.scores.pairing import levels_of, listing, unit_of, varying
-from pytest_mlexp.scores.selection import describe, select
+from pytest_mlexp.scores.combination import on_training_part
+from pytest_mlexp.scores.imported import import_scores
+from pytest_mlexp.scores.pairing import levels_of, listing, varying
+from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
 from pytest_mlexp.stats.rounding import Floats
-
-if TYPE_CHECKING:
-    from pytest_mlexp.analysis import Plots
 
 
 class Results:
     """An immutable set of fold scores: select from it, read it, or make a claim about it.
 
-    Claims share these options. `metric` defaults to the first that was asked for. `alpha` is
-    the one-sided error rate. `test` names a statistical test in place of the one that the design
-    picks. `across` says what a claim means on several datasets: that it is true of the
-    "typical" one, of "each", or of their "mean". With `relative=True`, a margin is a share of the
-    other arm's mean score on each dataset.
+    `Lab.evaluate`, `Lab.sweep`, `Lab.trials`, `Lab.results` and `from_table` make one.
+
+    - Select with ``results["name"]``, `where` and `train`. ``a - b`` gives paired differences.
+    - Read with `mean`, `table`, `frame`, `ranking` and `predictions`.
+    - Claim with `beats`, `no_worse_than`, `equivalent_to`, `at_least`, `at_most`, `improves`,
+      `worsens`, `overtakes` and `no_regression`. Each returns a `Verdict` to assert.
+    - Analyse with `effect`, `importance`, `bias_variance`, `margins`, `simplest`, `rule` and
+      `plot`.
+
+    Examples
+    --------
+    >>> results = lab.evaluate({"forest": forest, "tree": tree}, wine)  # doctest: +SKIP
+    >>> assert results["forest"].beats(results["tree"])  # doctest: +SKIP
     """
 
-    def __init__(
-        self,
-        series: Sequence[Series],
-        *,
-        conditions: Sequence[str] = (),
-        leave_out_failed: bool = False,
-    ) -> None:
-        self._all = tuple(series)
-        self._working = tuple(one for one in self._all if one.error is None)
-        self._conditions = tuple(dict.fromkeys(conditions))
-        self._leave_out_failed = leave_out_failed
-        if not self._all:
-            raise UsageError("There are no results.")
-        if leave_out_failed and not self._working:
-            raise UsageError(f"Every one of these points failed. The first: {self._all[0].error}")
+    def __init__(self, series: Sequence[Series] | Selection) -> None:
+        self._selection = series if isinstance(series, Selection) else Selection(tuple(series))
 
     @classmethod
     def from_table(
         cls, frame: pd.DataFrame, *, metric: str = "score", greater_is_better: bool = True
     ) -> Results:
-        """Take scores from elsewhere, as a table with a row a dataset and a column an algorithm.
+        """Take scores that were measured elsewhere.
 
-        A table in the layout of `frame()` is read as the folds of a cross-validation.
+        Parameters
+        ----------
+        frame : pandas.DataFrame
+            A row a dataset and a column an algorithm. A table in the layout of `frame` is read as
+            the folds of a cross-validation.
+        metric : str, default="score"
+            What to call the scores, or which to take if the table has several metrics.
+        greater_is_better : bool, default=True
+            False for a loss.
+
+        Returns
+        -------
+        Results
+            They have scores alone, and no predictions.
         """
-        return cls(ImportedSource(frame, metric, greater_is_better).series)
+        return cls(import_scores(frame, metric, greater_is_better))
 
     # Selecting
 
     @property
     def series(self) -> tuple[Series, ...]:
-        """One for each algorithm, dataset and level of the factors, but for failed points."""
-        return self._working
-
-    @property
-    def all_series(self) -> tuple[Series, ...]:
-        """The series, with the failed points of a sweep."""
-        return self._all
+        """What each array of `values` belongs to: an algorithm, a dataset and factor levels."""
+        return self._selection.working
 
     @property
     def algorithms(self) -> list[str]:
         """The algorithms' names."""
-        return list(dict.fromkeys(one.experiment.algorithm for one in self._working))
+        return self._selection.algorithms
 
     @property
     def datasets(self) -> list[str]:
         """The datasets' names."""
-        return list(dict.fromkeys(one.experiment.dataset for one in self._working))
+        return list(dict.fromkeys(one.experiment.dataset for one in self.series))
 
     @property
     def failed(self) -> pd.DataFrame:
         """The failed points of a sweep that have not been left out, each with its `error`."""
-        failed = self._failed()
+        failed = self._selection.failed
         return frames.describe_series(failed).assign(error=[one.error for one in failed])
 
     def without_failed(self) -> Results:
-        """Leave out a sweep's failed points. Verdicts then say how many there were."""
-        return Results(self._all, conditions=self._conditions, leave_out_failed=True)
+        """Leave out a sweep's failed points.
+
+        Returns
+        -------
+        Results
+            Their verdicts say how many points were left out.
+        """
+        return Results(replace(self._selection, leave_out_failed=True))
 
     def __getitem__(self, algorithms: str | Sequence[str]) -> Results:
         """Select an algorithm, or a list of them, by name."""
@@ -112,114 +121,167 @@ class Results:
     def __iter__(self) -> Iterator[str]:
         return iter(self.algorithms)
 
-    def where(self, /, **conditions: Any) -> Results:
+    def where(self, /, **filters: object) -> Results:
         """Select by algorithm, dataset, factor, algorithm parameter or dataset characteristic.
 
-        A condition is a value, a list of values, an inclusive range `(low, high)` with None for
-        an open end, or a function that returns whether to keep a value.
+        Parameters
+        ----------
+        **filters
+            For each name: a value, a list of values, an inclusive range ``(low, high)`` with None
+            for an open end, or a function that says whether to keep a value.
+
+        Returns
+        -------
+        Results
+            Those that pass every filter. A value that matches nothing is an error.
+
+        Examples
+        --------
+        >>> results.where(dataset=["iris", "wine"], n_rows=(100, None))  # doctest: +SKIP
         """
-        series: Sequence[Series] = self._all
-        for name, wanted in conditions.items():
-            series = select(series, name, wanted)
-        stated = [describe(*item) for item in conditions.items() if item[0] != "algorithm"]
-        return self._with(series, stated)
+        return Results(self._selection.where(**filters))
 
     @property
     def train(self) -> Results:
         """The scores on the training part of each fold."""
-        return self._with([on_training_part(one) for one in self._all])
+        series = tuple(map(on_training_part, self._selection.series))
+        return Results(replace(self._selection, series=series))
 
     def __sub__(self, other: Results) -> Results:
         """Return the paired differences, in the metric's own units."""
         if not isinstance(other, Results):
             return NotImplemented
-        series, conditions = subtract(
-            Arm(self._all, self._conditions), Arm(other._all, other._conditions)
-        )
-        accepted = not (self._failed() or other._failed())
-        return Results(series, conditions=conditions, leave_out_failed=accepted)
-
-    def _with(self, series: Sequence[Series], conditions: Sequence[str] = ()) -> Results:
-        stated = (*self._conditions, *conditions)
-        return Results(series, conditions=stated, leave_out_failed=self._leave_out_failed)
-
-    def _failed(self) -> list[Series]:
-        return [] if self._leave_out_failed else [one for one in self._all if one.error is not None]
-
-    def _complete(self) -> tuple[Series, ...]:
-        if failed := self._failed():
-            raise UsageError(
-                f"{len(failed)} of these {len(self._all)} points failed, and leaving them out "
-                "could bias the answer. See results.failed, and use results.without_failed() to "
-                f"go on without them. The first, {failed[0].experiment.algorithm} on "
-                f"{unit_of(failed[0])}: {failed[0].error}"
-            )
-        return self._working
+        return Results(subtract(self._selection, other._selection))
 
     # Reading
 
-    def metric(self, name: str | None = None) -> MetricRecord:
-        """Describe a metric, by default the first that was asked for."""
-        return describe_metric(self._all, name)
+    def metric(self, name: str | None = None) -> MetricSpec:
+        """Describe a metric.
+
+        Parameters
+        ----------
+        name : str, optional
+            By default the first that was asked for.
+
+        Returns
+        -------
+        MetricSpec
+            It has the `name`, and `greater_is_better`.
+        """
+        return self._selection.metric(name)
 
     def values(self, metric: str | None = None) -> list[Floats]:
-        """Return an array of fold scores for each of `series`."""
-        return read_scores(self._complete(), self.metric(metric))
+        """Return the fold scores as arrays.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            One for each of `series`, with a score a split. An undefined score is NaN.
+        """
+        return self._selection.values(metric)
 
     def pooled(self, metric: str | None = None) -> list[bool]:
-        """Say for each of `series` whether its folds' predictions were pooled to score them."""
-        self.values(metric)
-        return self._pooled(metric)
+        """Say where each repeat's predictions were scored as one, and not fold by fold.
 
-    def _pooled(self, metric: str | None) -> list[bool]:
-        record = self.metric(metric)
-        return [basis_of(one, record).pooled for one in self._working]
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+
+        Returns
+        -------
+        list of bool
+            One for each of `series`.
+        """
+        self.values(metric)
+        return self._selection.pooled(metric)
 
     def frame(self, metrics: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """Return a row a score, by default for the metrics that were asked for.
+        """Return a row a score.
 
-        A pooled score has a row for each repeat, with no `fold`.
+        Parameters
+        ----------
+        metrics : str or sequence of str, optional
+            By default all that were asked for.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are `algorithm`, `dataset`, `repeat`, `fold`, `metric`, `value` and the
+            factors. A pooled score has a row for each repeat, with no `fold`.
         """
         if metrics is None:
-            metrics = self._all[0].source.metrics
+            metrics = list(self._selection.series[0].table.metrics)
         names = [metrics] if isinstance(metrics, str) else metrics
         parts = [
-            frames.score_frame(self._working, name, self.values(name), self._pooled(name))
+            frames.score_frame(self.series, name, self.values(name), self._selection.pooled(name))
             for name in names
         ]
         return pd.concat(parts, ignore_index=True)
 
     def mean(self, metric: str | None = None) -> float:
-        """Return one algorithm's mean of the per-dataset means."""
-        self._complete()
-        if len(self.algorithms) > 1:
-            raise UsageError(
-                f"These results hold {len(self.algorithms)} algorithms "
-                f"({listing(self.algorithms)}), and a mean over them describes none. Select one, "
-                f"as in results[{self.algorithms[0]!r}].mean(), or see results.table()."
-            )
-        means = defaultdict(list)
-        record = self.metric(metric)
-        for series, values in zip(self._working, self.values(metric), strict=True):
-            require_defined(series, values, record)
-            means[unit_of(series)].append(values.mean())
-        return float(np.mean([np.mean(values) for values in means.values()]))
+        """Return one algorithm's mean score. Results of several algorithms are an error.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+
+        Returns
+        -------
+        float
+            The mean of the datasets' means.
+        """
+        return self._selection.mean(metric)
 
     def table(self, metric: str | None = None) -> pd.DataFrame:
-        """Return the mean scores, datasets x algorithms. Factors that vary join the index."""
-        return frames.mean_table(self._working, self.values(metric))
+        """Return the mean scores.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a dataset and a column an algorithm. Factors that vary join the index.
+        """
+        return frames.mean_table(self.series, self.values(metric))
 
     def predictions(self) -> pd.DataFrame:
-        """Return a row for each prediction that was kept, beside the true value `y`."""
-        return frames.prediction_frame(self._complete())
+        """Return a row for each prediction that was kept.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each has its `repeat`, its `fold`, its `row` in the dataset and the true value `y`.
+        """
+        return frames.prediction_frame(self._arm().working)
 
     def ranking(self, metric: str | None = None, *, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the algorithms' mean ranks, best first, with p-values against the best.
+        """Rank the algorithms over the datasets, by Friedman's test.
 
-        Algorithms that share a number in `groups` cannot be told apart. Friedman's statistics
-        and the critical difference are in the frame's `attrs`.
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+        alpha : float, default=0.05
+            The error rate at which algorithms are told apart.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row an algorithm, best first, with its `mean_rank` and p-values against the best.
+            Algorithms that share a number in `groups` cannot be told apart. Friedman's statistics
+            and the critical difference are in the frame's `attrs`.
         """
-        return rank(self, metric, alpha).frame()
+        return rank(self._selection, metric, alpha).frame()
 
     # Claims
 
@@ -231,16 +293,42 @@ class Results:
         relative: bool = False,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim to be better, by more than `by`, than each algorithm in `other`.
+        """Claim to be better than each algorithm in `other`.
 
-        A difference may also beat a number. `across` defaults to "typical".
+        Parameters
+        ----------
+        other : Results, sequence of Results, or float
+            Scored on the same splits. Only a difference, ``a - b``, may beat a number.
+        by : float, default=0
+            The lead to exceed, in the metric's units.
+        relative : bool, default=False
+            Whether the margin is a share of the other arm's mean score on each dataset.
+        metric : str, optional
+            By default the first that was asked for.
+        alpha : float, default=0.05
+            The one-sided error rate.
+        test : str, optional
+            A statistical test, such as "5x2cv_f" or "sign", in place of the one that the design
+            picks.
+        across : {"typical", "each", "mean"}, optional
+            What the claim means on several datasets: that it is true of the typical one (the
+            default here), of each, or of their mean.
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+
+        Examples
+        --------
+        >>> assert results["forest"].beats(results["tree"], by=0.01)  # doctest: +SKIP
         """
-        rivals = other if isinstance(other, list | tuple) else [other]
+        rivals = [_rival(one) for one in (other if isinstance(other, list | tuple) else [other])]
         options = Options(metric, alpha, test, across, relative)
-        return comparisons.beats(self._arm(), [_rival(one) for one in rivals], by, options)
+        return _announce(comparisons.beats(self._arm(), rivals, by, options))
 
     def no_worse_than(
         self,
@@ -250,12 +338,31 @@ class Results:
         relative: bool = False,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim not to be worse by more than the margin. `across` defaults to "each"."""
+        """Claim not to be worse by more than a margin.
+
+        Parameters
+        ----------
+        other : Results or float
+            One algorithm, scored on the same splits, or a number.
+        margin : float
+            The largest loss to accept, in the metric's units.
+        relative, metric, alpha, test, across
+            As in `beats`. `across` defaults to "each".
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+
+        Examples
+        --------
+        >>> assert results["small"].no_worse_than(results["large"], margin=0.01)  # doctest: +SKIP
+        """
         options = Options(metric, alpha, test, across, relative)
-        return comparisons.no_worse_than(self._arm(), _rival(other), margin, options)
+        return _announce(comparisons.no_worse_than(self._arm(), _rival(other), margin, options))
 
     def equivalent_to(
         self,
@@ -265,12 +372,27 @@ class Results:
         relative: bool = False,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim to differ by less than the margin. `across` defaults to "each"."""
+        """Claim to differ by less than a margin, in either direction.
+
+        Parameters
+        ----------
+        other : Results or float
+            One algorithm, scored on the same splits, or a number.
+        margin : float
+            The largest difference to accept, in the metric's units.
+        relative, metric, alpha, test, across
+            As in `beats`. `across` defaults to "each".
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+        """
         options = Options(metric, alpha, test, across, relative)
-        return comparisons.equivalent_to(self._arm(), _rival(other), margin, options)
+        return _announce(comparisons.equivalent_to(self._arm(), _rival(other), margin, options))
 
     def at_least(
         self,
@@ -278,11 +400,25 @@ class Results:
         *,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim a floor for the mean value, or a boolean's rate. `across` defaults to "each"."""
-        return comparisons.bounded(self._arm(), bound, +1, Options(metric, alpha, test, across))
+        """Claim a floor for the mean value, or for a boolean's rate.
+
+        Parameters
+        ----------
+        bound : float
+            In the metric's own units, whichever direction is better.
+        metric, alpha, test, across
+            As in `beats`. `across` defaults to "each".
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+        """
+        options = Options(metric, alpha, test, across)
+        return _announce(comparisons.bounded(self._arm(), bound, +1, options))
 
     def at_most(
         self,
@@ -290,11 +426,25 @@ class Results:
         *,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim a ceiling for the mean value, or a boolean's rate. `across` defaults to "each"."""
-        return comparisons.bounded(self._arm(), bound, -1, Options(metric, alpha, test, across))
+        """Claim a ceiling for the mean value, or for a boolean's rate.
+
+        Parameters
+        ----------
+        bound : float
+            In the metric's own units, whichever direction is better.
+        metric, alpha, test, across
+            As in `beats`. `across` defaults to "each".
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+        """
+        options = Options(metric, alpha, test, across)
+        return _announce(comparisons.bounded(self._arm(), bound, -1, options))
 
     def improves(
         self,
@@ -302,11 +452,26 @@ class Results:
         *,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim a trend for the better over a factor's levels. `across` defaults to "typical"."""
-        return curves.trend(self._arm(), along, Options(metric, alpha, test, across), better=True)
+        """Claim a trend for the better over a factor's levels.
+
+        Parameters
+        ----------
+        along : str
+            A factor with two or more levels, or a numeric dimension of a sweep. Numbers are taken
+            in rising order, and other levels as they were given.
+        metric, alpha, test, across
+            As in `beats`. `across` defaults to "typical".
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+        """
+        options = Options(metric, alpha, test, across)
+        return _announce(curves.trend(self._arm(), along, options, better=True))
 
     def worsens(
         self,
@@ -314,11 +479,26 @@ class Results:
         *,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim a trend for the worse over a factor's levels. `across` defaults to "typical"."""
-        return curves.trend(self._arm(), along, Options(metric, alpha, test, across), better=False)
+        """Claim a trend for the worse over a factor's levels.
+
+        Parameters
+        ----------
+        along : str
+            A factor with two or more levels, or a numeric dimension of a sweep. Numbers are taken
+            in rising order, and other levels as they were given.
+        metric, alpha, test, across
+            As in `beats`. `across` defaults to "typical".
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+        """
+        options = Options(metric, alpha, test, across)
+        return _announce(curves.trend(self._arm(), along, options, better=False))
 
     def overtakes(
         self,
@@ -327,15 +507,28 @@ class Results:
         *,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
         """Claim to be behind at a factor's first level and ahead at its last.
 
-        The verdict's `crossing` says where. `across` defaults to "typical".
+        Parameters
+        ----------
+        other : Results
+            One algorithm, scored on the same splits.
+        along : str
+            A factor with two or more levels. Numbers are taken in rising order, and other levels as
+            they were given.
+        metric, alpha, test, across
+            As in `beats`. `across` defaults to "typical".
+
+        Returns
+        -------
+        Verdict
+            Assert it. Its `crossing` says where the mean curves cross.
         """
         options = Options(metric, alpha, test, across)
-        return curves.overtakes(self._arm(), _rival(other), along, options)
+        return _announce(curves.overtakes(self._arm(), _rival(other), along, options))
 
     def no_regression(
         self,
@@ -345,66 +538,181 @@ class Results:
         relative: bool = False,
         metric: str | None = None,
         alpha: float = 0.05,
-        test: str | None = None,
+        test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim that no series is worse than its committed baseline by more than the margin.
+        """Claim that nothing is worse than its committed baseline by more than a margin.
 
-        Where the interval cannot tell, the mean decides and the verdict is marked as weak.
-        With `strict`, such a pass is inconclusive instead.
+        It needs a running test. ``--mlexp-update-baseline`` records the baseline.
+
+        Parameters
+        ----------
+        margin : float
+            The largest drop to accept, in the metric's units.
+        strict : bool, default=False
+            Where the interval cannot tell, the mean decides, and a pass is marked as weak. With
+            `strict`, such a pass is inconclusive instead.
+        relative, metric, alpha, test, across
+            As in `beats`. `across` can only be "each".
+
+        Returns
+        -------
+        Verdict
+            Assert it.
         """
         options = Options(metric, alpha, test, across, relative)
-        return gate.no_regression(self._arm(), margin, strict, options)
+        return _announce(gate.no_regression(self._arm(), margin, strict, options, running_test()))
 
-    def _arm(self) -> Arm:
-        self._complete()
-        return Arm(self._all, self._conditions)
+    def _arm(self) -> Selection:
+        return self._selection.complete()
 
     # Analyses
 
     def effect(
         self, of: str, *, metric: str | None = None, by: str | Sequence[str] | None = None
     ) -> pd.DataFrame:
-        """Return the metric along one factor, optionally split by others."""
-        return _analysis().effect(self, of, metric=metric, by=by)
+        """Return the mean of the metric at each level of a factor, parameter or characteristic.
+
+        Parameters
+        ----------
+        of : str
+            The variable. A continuous one is cut into bins of equal counts, labelled by intervals.
+        metric : str, optional
+            By default the first that was asked for.
+        by : str or sequence of str, optional
+            More variables to split by. Experiments that lack one of the variables are left out.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The index is `of`, followed by `by`. The columns are `mean`, its 90% interval `low` and
+            `high`, and the counts `experiments` and `folds`. If `of` was cut into bins, `centre`
+            holds its mean in each.
+        """
+        return effect(self._selection, of, metric, by)
 
     def importance(self, metric: str | None = None, *, interactions: bool = False) -> pd.DataFrame:
-        """Return each factor's share of the metric's variance, largest first."""
-        return _analysis().importance(self, metric, interactions=interactions)
+        """Return each factor's share of the variance between experiments, largest first.
+
+        From ten datasets on, characteristics that predict a dataset's effect take their part of
+        its share, and "dataset" keeps the rest.
+
+        Parameters
+        ----------
+        metric : str, optional
+            By default the first that was asked for.
+        interactions : bool, default=False
+            Whether pairs of factors that explain anything get rows, named "a x b".
+
+        Returns
+        -------
+        pandas.DataFrame
+            `share` is the main effect, with its 90% interval `low` and `high`, and `total` adds the
+            factor's pairwise interactions. `unexplained` is what no factor or pair accounts for,
+            the same in every row.
+        """
+        return importance(self._selection, metric, interactions=interactions)
 
     def bias_variance(self) -> pd.DataFrame:
-        """Split the 0/1 or squared loss into bias and variance."""
-        return _analysis().bias_variance(self)
+        """Split each experiment's loss into bias and variance.
+
+        The loss is 0/1 for classifiers (Kohavi and Wolpert's decomposition) and squared for
+        regressors. Both terms are corrected for the number of predictions, so more repeats make
+        them steadier but neither larger nor smaller.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `bias` and `variance` add up to `loss`. `bias` is the squared bias plus the noise in the
+            labels, which one label an example cannot tell apart. `examples` counts those that were
+            predicted at least twice, which alone are used, and `predictions` is the mean number for
+            each.
+        """
+        return bias_variance(self._selection)
 
     def margins(self) -> pd.DataFrame:
-        """Return a voting ensemble's margin on each row."""
-        return _analysis().margins(self)
+        """Return a voting ensemble's margin on each example in each fold.
+
+        A margin is the true class's share of the vote less the largest share of any other class.
+        It lies between -1 and 1, and is positive where the vote is right. ``results.train`` gives
+        the training margins.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are `algorithm`, `dataset`, the factors, `repeat`, `fold`, `row` and
+            `margin`.
+        """
+        return margins(self._selection)
 
     def simplest(
         self,
         along: str | None = None,
         *,
-        order: Sequence[Any] | None = None,
+        order: Sequence[Level] | None = None,
         metric: str | None = None,
         margin: float | None = None,
         alpha: float = 0.05,
-    ) -> Any:
-        """Return the simplest candidate that is not measurably worse than the best."""
-        return _analysis().simplest(
-            self, along, order=order, metric=metric, margin=margin, alpha=alpha
-        )
+    ) -> Level:
+        """Return the simplest candidate that is not measurably worse than the best mean.
 
-    def rule(self, other: Results, *, metric: str | None = None, depth: int = 2) -> Any:
-        """Return a readable rule for when these results beat the other's."""
-        return _analysis().rule(self, other, metric=metric, depth=depth)
+        Parameters
+        ----------
+        along : str, optional
+            A factor, or "algorithm". Leave it out if only one thing varies.
+        order : sequence, optional
+            The candidates, simplest first. By default numbers ascend, and anything else is taken as
+            it was declared.
+        metric : str, optional
+            By default the first that was asked for.
+        margin : float, optional
+            Without it, a candidate will do unless the best is shown to beat it. With it, the
+            candidate must be shown to be no worse by more than that.
+        alpha : float, default=0.05
+            The one-sided error rate of each comparison.
+
+        Returns
+        -------
+        bool, int, float, str or None
+            The factor's level, or the algorithm's name.
+        """
+        return simplest(self._selection, along, order, metric, margin, alpha)
+
+    def rule(self, other: Results, *, metric: str | None = None, depth: int = 2) -> Rule:
+        """Find the factors and data characteristics under which these results beat the other.
+
+        A case is a dataset at one level of each factor, or a sweep's point. It is a win if the
+        mean score is better, so a tie is none.
+
+        Parameters
+        ----------
+        other : Results
+            The same cases, for another algorithm.
+        metric : str, optional
+            By default the first that was asked for.
+        depth : int, default=2
+            The most levels that the rule's decision tree may have.
+
+        Returns
+        -------
+        Rule
+            Print it.
+        """
+        return rule(self._selection, other._selection, metric=metric, depth=depth)
 
     @property
-    def plot(self) -> Plots:
-        """Matplotlib figures of these results."""
-        return _analysis().Plots(self)
+    def plot(self) -> Plots[Results]:
+        """Matplotlib figures of these results, as in ``results.plot.curve()``."""
+        return Plots(self)
 
     def _repr_html_(self) -> str:
-        return _analysis().results_html(self)
+        if self._selection.failed:
+            title, frame = "Failed points; without_failed() leaves them out", self.failed
+        else:
+            title, frame = f"Mean {self.metric().name}", self.table()
+        table = frame.to_html(max_rows=MAX_ROWS, max_cols=MAX_ROWS, float_format="{:.4g}".format)
+        summary = escape(repr(self)[1:-1])
+        return f"<div {NO_MATHS}><p><b>{summary}</b><br>{escape(title)}</p>{table}</div>"
 
     def _refuse(self, other: object = None) -> NoReturn:
         raise UsageError(
@@ -416,16 +724,17 @@ class Results:
 
     def __repr__(self) -> str:
         # Reads no scores: pytest shows this in failures, where it must not start deferred fits.
-        units = dict.fromkeys(str(unit_of(one)) for one in self._all)
-        parts = [f"{listing(levels_of(self._all, 'algorithm'))} on {listing(units, 3)}"]
+        series, left_out = self._selection.series, self._selection.leave_out_failed
+        units = dict.fromkeys(str(one.unit) for one in series)
+        parts = [f"{listing(levels_of(series, 'algorithm'))} on {listing(units, 3)}"]
         parts += [
-            f"{name}: {listing(levels_of(self._all, name))}"
-            for name in varying(self._all)
+            f"{name}: {listing(levels_of(series, name))}"
+            for name in varying(series)
             if name != "algorithm"
         ]
-        parts += self._conditions
-        if failed := len(self._all) - len(self._working):
-            parts.append(f"{failed} failed{', left out' if self._leave_out_failed else ''}")
+        parts += self._selection.filters
+        if failed := len(series) - len(self.series):
+            parts.append(f"{failed} failed{', left out' if left_out else ''}")
         return f"<Results of {'; '.join(parts)}>"
 
 
@@ -435,8 +744,18 @@ def _rival(other: object) -> Any:
     return other._arm() if isinstance(other, Results) else other
 
 
-def _analysis() -> ModuleType:
-    # The analyses build on Results, and most tests never need them.
-    from pytest_mlexp import analysis
+def selection_of(results: Results) -> Selection:
+    """Return what a Results holds, for the reports. As a method, users would see it."""
+    return results._selection
 
-    return analysis
+
+def _announce(judged: JudgedClaim) -> Verdict:
+    """Make the verdict, and tell the running test of it, or else the Lab that made the results."""
+    test = running_test()
+    verdict = Verdict(as_record(judged, test))
+    if test:
+        test.verdicts.append(verdict)
+        test.record(verdict.record)
+    elif refitter := judged.arms[0].series[0].table.refitter:
+        refitter.record(verdict.record)
+    return verdict

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Basis, Design, MetricRecord, Part, Use
+from pytest_mlexp.records import Basis, Design, MetricSpec, Part, Use
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.scores.series import Series, WithoutRows
+from pytest_mlexp.scores.series import ScoreColumn, ScoreTable, Series
+from pytest_mlexp.stats.rounding import Floats
+from pytest_mlexp.store import Store
 from pytest_mlexp.traits import TIME_METRICS
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from pytest_mlexp.store import Store
 
 Identity = tuple[str, ...]
 
 _SIBLING = {"accuracy": "error_rate", "error_rate": "accuracy"}  # each is 1 less the other
+_REFUSAL = (
+    "The database does not hold the datasets, so stored results have no {}. Call `evaluate` with "
+    "the same arguments; it reuses the stored folds."
+)
 
 
 class StoredEvaluation(NamedTuple):
@@ -48,7 +49,7 @@ def stored_results(
         content = frozenset((_identity(u), u.metric, _bytes(u)) for u in uses)
         distinct.setdefault(content, uses)
     return [
-        StoredEvaluation(uses[0].test, uses[0].call, Results(StoredSource(store, uses).series))
+        StoredEvaluation(uses[0].test, uses[0].call, Results(StoredTable(store, uses).series))
         for uses in distinct.values()
     ]
 
@@ -60,14 +61,14 @@ def load_results(store: Store, run_id: int | None = None, *, test: str | None = 
         run = "No run" if run_id is None else f"Nothing in run {run_id}"
         tests = "" if test is None else f" in a test named like {test!r}"
         raise UsageError(f"{run} of {store.label} used scores{tests}. `mlexp show` lists a run's.")
-    # A source has one default metric, and a run's tests may have several.
+    # A table has one default metric, and a run's tests may have several.
     defaults: dict[Identity, tuple[str, str]] = {}
     groups = defaultdict(list)
     for use in uses:
         groups[defaults.setdefault(_identity(use), (use.metric.name, use.metric.identity))].append(
             use
         )
-    return Results([one for group in groups.values() for one in StoredSource(store, group).series])
+    return Results([one for group in groups.values() for one in StoredTable(store, group).series])
 
 
 def _uses(store: Store, run_id: int | None, test: str | None) -> list[Use]:
@@ -88,17 +89,15 @@ def _bytes(use: Use) -> bytes:
     return np.array(use.values).tobytes()
 
 
-class StoredSource(WithoutRows):
+class StoredTable(ScoreTable):
     """The scores that a run used. Times that it did not use are those of the stored folds."""
 
-    stop_early = False
-    observer = None
-
     def __init__(self, store: Store, uses: Sequence[Use]) -> None:
+        super().__init__(refusal=_REFUSAL)
         self._store = store
         self._uses: dict[tuple[Identity, str, Part], Use] = {}
         self._conflicts: set[tuple[Identity, str, Part]] = set()
-        self._metrics: dict[str, MetricRecord] = {}
+        self._metrics: dict[str, MetricSpec] = {}
         for use in uses:
             self._keep(use)
         self._ambiguous: set[str] = set()
@@ -106,23 +105,24 @@ class StoredSource(WithoutRows):
             if not self._metrics.setdefault(use.metric.name, use.metric).is_same(use.metric):
                 self._ambiguous.add(use.metric.name)
         distinct = {_identity(use): use for use in uses}
-        self.metrics = [
-            name
+        self.metrics = {
+            name: metric
             for name, metric in self._metrics.items()
             if all((identity, metric.identity, "test") in self._uses for identity in distinct)
-        ] or list(self._metrics)
+        } or self._metrics
         designs = self._designs()
         experiments = [use.experiment for use in uses]
         algorithms = store.algorithms(each.algorithm_key for each in experiments)
         parameters = {key: algorithm.parameters for key, algorithm in algorithms.items()}
-        self._datasets = store.datasets(each.dataset_key or "" for each in experiments)
+        for key, dataset in store.datasets(each.dataset_key or "" for each in experiments).items():
+            self.described[key] = dataset.characteristics
         self._identities = {
             Series(
                 experiment=use.experiment,
                 design=designs.get(use.design.key, use.design),
                 origin=use.origin,
                 parameters=parameters.get(use.experiment.algorithm_key, {}),
-                source=self,
+                table=self,
                 error=use.error,
             ): identity
             for identity, use in distinct.items()
@@ -132,7 +132,7 @@ class StoredSource(WithoutRows):
     def _designs(self) -> dict[str, Design]:
         """Cut each design that stopped early to the splits that all of its series have."""
         cut: dict[str, Design] = {}
-        default = self._metrics[self.metrics[0]].identity
+        default = next(iter(self.metrics.values())).identity
         for (_, metric, part), use in self._uses.items():
             design, size = cut.get(use.design.key, use.design), len(use.values)
             if (metric, part) == (default, "test") and 0 < size < len(design.splits):
@@ -151,7 +151,7 @@ class StoredSource(WithoutRows):
         if not use.metric.is_time and not _bytes(longer).startswith(_bytes(shorter)):
             self._conflicts.add(key)
 
-    def metric(self, name: str) -> MetricRecord:
+    def metric(self, name: str) -> MetricSpec:
         if name in self._ambiguous:
             raise UsageError(
                 f"The run's tests gave the label {name!r} to different metrics. Choose one of the "
@@ -164,7 +164,7 @@ class StoredSource(WithoutRows):
                 return replace(metric, name=name)
         used = {metric.identity for metric in self._metrics.values()}
         if name in TIME_METRICS or _SIBLING.get(name) in used:
-            return MetricRecord(key=name, name=name, greater_is_better=name == "accuracy")
+            return MetricSpec(key=name, name=name, greater_is_better=name == "accuracy")
         known = ", ".join(dict.fromkeys([*self.metrics, *TIME_METRICS]))
         raise UsageError(
             f"The run did not use the metric {name!r}; it has {known}. "
@@ -175,15 +175,19 @@ class StoredSource(WithoutRows):
         self,
         series: Sequence[Series],
         metric: str,
-        *,
-        part: Part = "test",
+        part: Part,
         repeats: int | None = None,
+        *,
         for_claim: bool = False,
-    ) -> list[NDArray[np.float64]]:
-        record = self.metric(metric)
-        if record.is_time and for_claim:
+    ) -> list[Floats]:
+        if self.metric(metric).is_time and for_claim:
             raise UsageError(f"A claim about {metric} needs times measured now; make it in a test.")
-        return [self._scores(one, record, part, repeats) for one in series]
+        return super().scores(series, metric, part, repeats)
+
+    def column(self, series: Series, metric: str, part: Part) -> ScoreColumn:
+        if (series, metric, part) not in self.columns:
+            self.columns[series, metric, part] = self._load(series, self.metric(metric), part)
+        return self.columns[series, metric, part]
 
     def _use(self, series: Series, identity: str | None, part: Part) -> Use | None:
         key = (self._identities[series], identity or "", part)
@@ -194,49 +198,16 @@ class StoredSource(WithoutRows):
             )
         return self._uses.get(key)
 
-    def _scores(
-        self, series: Series, metric: MetricRecord, part: Part, repeats: int | None
-    ) -> NDArray[np.float64]:
-        wanted, name = len(series.design.first(repeats)), series.experiment.label
+    def _load(self, series: Series, metric: MetricSpec, part: Part) -> ScoreColumn:
         if use := self._use(series, metric.identity, part):
-            values = use.values
-        elif metric.is_time:
-            values = self._times(series, metric.identity)
-        elif use := self._use(series, _SIBLING.get(metric.identity), part):
-            values = tuple(1 - value for value in use.values)
-        else:
-            raise UsageError(f"The run used no {part} scores of {metric.name} for {name}.")
-        if len(values) < wanted:
-            raise UsageError(
-                f"{self._store.label} has {metric.name} for {len(values)} of {wanted} folds of "
-                f"{name}. Run the test again to complete them."
-            )
-        return np.array(values[:wanted], dtype=np.float64)
-
-    def _times(self, series: Series, metric: str) -> tuple[float, ...]:
-        folds = self._store.folds([series.experiment.key])
-        times = {fold.split.key: getattr(fold, metric) for fold in folds}
-        found = (times[split.key] for split in series.design.splits if split.key in times)
-        return tuple(np.nan if time is None else time for time in found)
-
-    def characteristics(self, series: Series) -> Mapping[str, float | None]:
-        dataset = self._datasets.get(series.experiment.dataset_key or "")
-        return dataset.characteristics if dataset else {}
-
-    def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
-        identity = self.metric(metric).identity
-        use = self._use(series, identity, part) or self._use(series, _SIBLING.get(identity), part)
-        return use.basis if use else Basis()
-
-    def pooled_scores(
-        self, series: Series, metric: str, *, part: Part = "test", repeats: int | None = None
-    ) -> NDArray[np.float64]:
-        if not self.basis(series, metric, part).pooled:
-            raise self.lacking("predictions to pool")
-        return self.scores([series], metric, part=part, repeats=repeats)[0]
-
-    def lacking(self, what: str) -> UsageError:
-        return UsageError(
-            f"The database does not hold the datasets, so stored results have no {what}. Call "
-            "`evaluate` with the same arguments; it reuses the stored folds."
+            return ScoreColumn(np.array(use.values, dtype=float), use.basis)
+        if metric.is_time:
+            folds = self._store.folds([series.experiment.key])
+            times = {fold.split.key: getattr(fold, metric.identity) for fold in folds}
+            found = [times[split.key] for split in series.design.splits if split.key in times]
+            return ScoreColumn(np.array(found, dtype=float), Basis())  # None becomes NaN
+        if use := self._use(series, _SIBLING.get(metric.identity), part):
+            return ScoreColumn(1 - np.array(use.values, dtype=float), use.basis)
+        raise UsageError(
+            f"The run used no {part} scores of {metric.name} for {series.experiment.label}."
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,85 +10,49 @@ import pandas as pd
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
-from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Part, Split
+from pytest_mlexp.records import Basis, Design, ExperimentRecord, MetricSpec, Split
 from pytest_mlexp.scores.pairing import listing
-from pytest_mlexp.scores.series import Series, WithoutRows
-from pytest_mlexp.stats.rounding import Floats
+from pytest_mlexp.scores.series import ScoreColumn, ScoreTable, Series
 
 _NAMES = ["algorithm", "dataset"]
 _POSITION = ["repeat", "fold"]
 
 
-class ImportedSource(WithoutRows):
-    """The source behind `Results.from_table`."""
+def import_scores(frame: pd.DataFrame, metric: str, greater_is_better: bool) -> list[Series]:
+    """Return a series for each algorithm, dataset and factor level of a user's table."""
+    scores = _one_row_a_score(frame, metric)
+    name = str(scores["metric"].iloc[0])
+    spec = MetricSpec(key=f"table:{name}", name=name, greater_is_better=greater_is_better)
+    table = ScoreTable(metrics={name: spec})
+    factors = [name for name in scores if name not in (*_NAMES, *_POSITION, "metric", "value")]
+    for _, rows in scores.groupby([*_NAMES, *factors], sort=False, dropna=False, observed=True):
+        ordered = rows.sort_values(_POSITION)
+        column = ScoreColumn(ordered["value"].to_numpy(copy=True), Basis())
+        table.columns[_series(ordered, factors, table), spec.name, "test"] = column
+    return [series for series, _, _ in table.columns]
 
-    stop_early = False
-    observer = None
 
-    def __init__(self, frame: pd.DataFrame, metric: str, greater_is_better: bool) -> None:
-        scores = _one_row_a_score(frame, metric)
-        self.metrics = [str(scores["metric"].iloc[0])]
-        self._greater_is_better = greater_is_better
-        self._scores: dict[Series, Floats] = {}
-        factors = [name for name in scores if name not in (*_NAMES, *_POSITION, "metric", "value")]
-        for _, rows in scores.groupby([*_NAMES, *factors], sort=False, dropna=False, observed=True):
-            ordered = rows.sort_values(_POSITION)
-            self._scores[self._describe(ordered, factors)] = ordered["value"].to_numpy(copy=True)
-
-    @property
-    def series(self) -> list[Series]:
-        return list(self._scores)
-
-    def _describe(self, rows: pd.DataFrame, factors: Sequence[str]) -> Series:
-        (first,) = rows.iloc[:1].to_dict("records")
-        algorithm, dataset = str(first["algorithm"]), str(first["dataset"])
-        levels = {name: None if pd.isna(first[name]) else first[name] for name in factors}
-        if rows.duplicated(_POSITION).any():
-            raise UsageError(
-                f"The table has more than one score for {algorithm} on {dataset} and the same "
-                "fold. Remove the copies, or tell them apart in `repeat` and `fold` columns."
-            )
-        experiment = ExperimentRecord(
-            key=digest(algorithm, dataset, repr(levels), rows["value"].tolist()),
-            algorithm=algorithm,
-            algorithm_key=digest(algorithm),
-            dataset=dataset,
-            dataset_key=digest(dataset),
-            factors=levels,
-            seed=0,
-            ingredients={},
+def _series(rows: pd.DataFrame, factors: Sequence[str], table: ScoreTable) -> Series:
+    (first,) = rows.iloc[:1].to_dict("records")
+    algorithm, dataset = str(first["algorithm"]), str(first["dataset"])
+    levels = {name: None if pd.isna(first[name]) else first[name] for name in factors}
+    if rows.duplicated(_POSITION).any():
+        raise UsageError(
+            f"The table has more than one score for {algorithm} on {dataset} and the same "
+            "fold. Remove the copies, or tell them apart in `repeat` and `fold` columns."
         )
-        design = _design(rows[_POSITION].to_numpy().tolist())
-        return Series(
-            experiment=experiment, design=design, origin=dataset, parameters={}, source=self
-        )
-
-    def metric(self, name: str) -> MetricRecord:
-        if name not in self.metrics:
-            raise UsageError(f"The table holds {self.metrics[0]!r}, not {name!r}.")
-        return MetricRecord(
-            key=f"table:{name}", name=name, greater_is_better=self._greater_is_better
-        )
-
-    def scores(
-        self,
-        series: Sequence[Series],
-        metric: str,
-        *,
-        part: Part = "test",
-        repeats: int | None = None,
-        for_claim: bool = False,
-    ) -> list[Floats]:
-        self.metric(metric)
-        if part == "train":
-            raise self.lacking("training scores")
-        return [self._scores[one][: len(one.design.first(repeats))] for one in series]
-
-    def characteristics(self, series: Series) -> Mapping[str, float | None]:
-        return {}
-
-    def lacking(self, what: str) -> UsageError:
-        return UsageError(f"Results that were read from a table have no {what}.")
+    experiment = ExperimentRecord(
+        key=digest(algorithm, dataset, repr(levels), rows["value"].tolist()),
+        algorithm=algorithm,
+        algorithm_key=digest(algorithm),
+        dataset=dataset,
+        dataset_key=digest(dataset),
+        factors=levels,
+        seed=0,
+        ingredients={},
+    )
+    design = _design(rows[_POSITION].to_numpy().tolist())
+    return Series(experiment=experiment, design=design, origin=dataset, parameters={}, table=table)
 
 
 def _one_row_a_score(frame: Any, metric: str) -> pd.DataFrame:

@@ -3,35 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import POINT, Level
-from pytest_mlexp.scores.combination import label_of
+from pytest_mlexp.records import Level
 from pytest_mlexp.scores.series import Series
-
-
-class Unit(NamedTuple):
-    """What a claim counts as a dataset: one, or a point of a sweep."""
-
-    dataset: str
-    point: Level
-
-    def __str__(self) -> str:
-        if self.point is None:
-            return self.dataset or "trials"
-        return f"{self.dataset} point {self.point}".strip()
-
-
-def unit_of(series: Series) -> Unit:
-    return Unit(series.experiment.dataset, series.experiment.factors.get(POINT))
-
-
-def crossed_factors(series: Series) -> Mapping[str, Level]:
-    """Return the series' factors, unless they merely describe a sweep's point."""
-    factors = series.experiment.factors
-    return {} if POINT in factors else factors
 
 
 def level_of(series: Series, name: str) -> Level:
@@ -47,7 +23,7 @@ def levels_of(series: Iterable[Series], name: str) -> list[Level]:
 
 def varying(series: Sequence[Series]) -> list[str]:
     """Return which of "algorithm" and the factors take more than one value."""
-    names = dict.fromkeys(name for one in series for name in crossed_factors(one))
+    names = dict.fromkeys(name for one in series for name in one.crossed_factors)
     return [name for name in ("algorithm", *names) if len(levels_of(series, name)) > 1]
 
 
@@ -90,7 +66,7 @@ def pair(a: Sequence[Series], b: Sequence[Series]) -> list[tuple[Series, Series]
     for own, opposite, lacking in ((left, right, b), (right, left, a)):
         if missing := [" ".join(map(str, key)) for key in own if key not in opposite]:
             raise UsageError(
-                f"Cannot pair these results: {label_of(lacking[0])} has no scores for "
+                f"Cannot pair these results: {lacking[0].label} has no scores for "
                 f"{listing(missing)}. Evaluate both sides on the same datasets and levels, or "
                 "select those that they share with where()."
             )
@@ -102,7 +78,7 @@ def pair(a: Sequence[Series], b: Sequence[Series]) -> list[tuple[Series, Series]
 
 def _are_two_variants(a: Sequence[Series], b: Sequence[Series]) -> bool:
     """Whether each side is one dataset, split like the other's, as in an ablation of features."""
-    units = [{unit_of(one) for one in side} for side in (a, b)]
+    units = [{one.unit for one in side} for side in (a, b)]
     single = len(units[0]) == len(units[1]) == 1
     return single and units[0] != units[1] and a[0].design.key == b[0].design.key
 
@@ -113,11 +89,11 @@ def _group(
     groups: dict[tuple[Hashable, ...], list[Series]] = defaultdict(list)
     seen = set()
     for one in series:
-        unit = unit_of(one)
+        unit = one.unit
         identity = (unit, *(level_of(one, name) for name in distinct))
         if identity in seen:
             raise UsageError(
-                f"These results hold {label_of(one)} on {unit} more than once, from different "
+                f"These results hold {one.label} on {unit} more than once, from different "
                 "evaluations. Select the results of one."
             )
         seen.add(identity)
@@ -129,8 +105,8 @@ def require_paired(a: Series, b: Series) -> None:
     """Refuse two series whose scores do not belong together split by split."""
     if a.error or b.error:
         return
-    problem = f"Cannot compare {label_of(a)} with {label_of(b)} on {unit_of(a)} fold by fold"
-    if a.design.kind != "trials" and unit_of(a) == unit_of(b) and a.origin != b.origin:
+    problem = f"Cannot compare {a.label} with {b.label} on {a.unit} fold by fold"
+    if a.design.kind != "trials" and a.unit == b.unit and a.origin != b.origin:
         raise UsageError(f"{problem}: the name stands for different data on each side.")
     if a.design.key != b.design.key:
         raise UsageError(
@@ -145,7 +121,7 @@ def by_origin(series: Sequence[Series]) -> list[list[int]]:
     groups = defaultdict(list)
     names: dict[str | None, str] = {}
     for position, one in enumerate(series):
-        unit, key = unit_of(one), one.experiment.dataset_key
+        unit, key = one.unit, one.experiment.dataset_key
         if unit.point is None and names.setdefault(key, unit.dataset) != unit.dataset:
             raise UsageError(
                 f"The datasets {names[key]!r} and {unit.dataset!r} hold the very same data, "

@@ -13,10 +13,29 @@ from pytest_mlexp.data.table import Rows
 from pytest_mlexp.fit.scoring import Predicted
 from pytest_mlexp.randomness import globals_restored
 from pytest_mlexp.records import Part
-from pytest_mlexp.scores.series import FoldPredictions
 from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.problem import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldPredictions:
+    """What one fold predicted for one part, beside the truth."""
+
+    repeat: int
+    fold: int
+    rows: NDArray[np.intp]  # positions in the dataset
+    y: NDArray[Any]
+    weights: NDArray[np.float64] | None
+    groups: NDArray[Any] | None  # a code for each row's group, or for its set of copies
+    values: Mapping[str, NDArray[Any]]  # by kind; columns follow `classes`
+    problem: Problem
+    folds: NDArray[np.intp] | None = None  # each row's, where several folds are joined
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """The dataset's, sorted; None for regression."""
+        return self.problem.classes
 
 
 def fold_predictions(
@@ -85,22 +104,25 @@ def join(folds: Iterable[FoldPredictions]) -> FoldPredictions:
 
 @dataclass(frozen=True)
 class PredictionScorer:
-    """A scorer as a `RowScorer`."""
+    """A metric that can be computed again on any sample of a fold's rows."""
 
     scorer: Scorer
 
     @property
     def kind(self) -> str:
+        """The response methods that it reads, as `Refitter.by_repeat` takes them."""
         return " or ".join(self.scorer.methods)
 
     @property
     def can_pool(self) -> bool:
+        """Whether it is pooled where a fold cannot define it."""
         return self.scorer.can_pool or self.scorer.always_pooled
 
     def whole(self, fold: FoldPredictions) -> float:
         return self(fold, np.arange(len(fold.rows)))
 
     def __call__(self, fold: FoldPredictions, positions: NDArray[np.intp]) -> float:
+        """Score the fold's rows at these positions, which may repeat."""
         problem, predicted = fold.problem, fold.values[self.kind][positions]
         if self.kind == "predict" and problem.classes is not None:
             predicted = problem.encode(predicted)

@@ -1,129 +1,243 @@
-"""A series of fold scores, and what Results needs from whatever produced it."""
+"""A series of fold scores, the table that holds them, and the way to get more."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Basis, Design, ExperimentRecord, Level, MetricRecord, Part
+from pytest_mlexp.records import (
+    POINT,
+    Basis,
+    Claim,
+    Design,
+    ExperimentRecord,
+    Level,
+    MetricSpec,
+    Part,
+)
+from pytest_mlexp.scores.rows import FoldPredictions
+from pytest_mlexp.spec.metrics import Scorer
+from pytest_mlexp.stats.rounding import Floats
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    from pytest_mlexp.spec.problem import Problem
-
-# How many repeats a source that stops early starts with.
+# How many repeats are fitted at first when fitting may stop early.
 FIRST_REPEATS = 2
+
+Characteristics = Mapping[str, float | None]
+
+
+class Unit(NamedTuple):
+    """What a claim counts as a dataset: a whole one, a sweep's point, or a slice of the rows."""
+
+    dataset: str
+    point: Level = None
+    slice: str | None = None
+
+    def __str__(self) -> str:
+        name = self.dataset if self.point is None else f"{self.dataset} point {self.point}".strip()
+        return ", ".join(filter(None, [name or "trials", self.slice]))
+
+
+class Term(NamedTuple):
+    """One fitted series in a weighted sum."""
+
+    weight: float
+    series: Series
+    part: Part
+
+
+class WeightedSum(NamedTuple):
+    """How a series is derived from fitted ones, split by split. A difference has two terms."""
+
+    label: str
+    terms: tuple[Term, ...]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Series:
-    """One experiment over the splits of one design. Its source holds the scores."""
+    """One experiment over the splits of one design. Its table holds the scores."""
 
     experiment: ExperimentRecord
     design: Design
     origin: str  # equal for datasets that are copies or variants of one another
     parameters: Mapping[str, Level]  # the algorithm's
-    source: Source
+    table: ScoreTable  # for a derived series, that of its first term
     error: str | None = None  # why a sweep's point failed; it then has no scores
-
-
-@dataclass(frozen=True, kw_only=True)
-class FoldPredictions:
-    """What one fold predicted for one part, beside the truth."""
-
-    repeat: int
-    fold: int
-    rows: NDArray[np.intp]  # positions in the dataset
-    y: NDArray[Any]
-    weights: NDArray[np.float64] | None
-    groups: NDArray[Any] | None  # a code for each row's group, or for its set of copies
-    values: Mapping[str, NDArray[Any]]  # by kind; columns follow `classes`
-    problem: Problem
-    folds: NDArray[np.intp] | None = None  # each row's, where several folds are joined
+    slice: str | None = None  # names the test rows that were scored, if not all were
+    derived: WeightedSum | None = None
 
     @property
-    def classes(self) -> NDArray[Any] | None:
-        """The dataset's, sorted; None for regression."""
-        return self.problem.classes
+    def label(self) -> str:
+        """The algorithm's name, or the expression that a derived series stands for."""
+        return self.derived.label if self.derived else self.experiment.algorithm
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """The fitted series behind this one, with their weights."""
+        return self.derived.terms if self.derived else (Term(1.0, self, "test"),)
+
+    @property
+    def unit(self) -> Unit:
+        """What it was scored on."""
+        return Unit(self.experiment.dataset, self.experiment.factors.get(POINT), self.slice)
+
+    @property
+    def in_sweep(self) -> bool:
+        """Whether it is a random point of a sweep."""
+        return POINT in self.experiment.factors
+
+    @property
+    def crossed_factors(self) -> Mapping[str, Level]:
+        """Its level of each factor. A sweep's dimensions only describe its point, so are none."""
+        return {} if self.in_sweep else self.experiment.factors
+
+    @property
+    def source(self) -> Any:
+        from types import SimpleNamespace
+
+        return SimpleNamespace(predictions=lambda series: series.predictions())
+
+    def characteristics(self) -> Characteristics:
+        """Describe its dataset."""
+        return self.table.characteristics(self.terms[0].series)
+
+    def predictions(self, kinds: Sequence[str] | None = None) -> Iterator[FoldPredictions]:
+        """Yield each split's predictions. See `Refitter.predictions` for the kinds."""
+        (_, fitted, part), *others = self.terms
+        if others:
+            raise UsageError(f"{self.label} is a difference: only its arms have predictions.")
+        return self.table.refitter_for("predictions").predictions(fitted, kinds, part)
 
 
-class Source(Protocol):
-    """Gives the scores of its series, fitting or scoring whatever is still missing.
+class ScoreColumn(NamedTuple):
+    """A series' scores of one metric, for its first splits or for all. An undefined one is NaN."""
 
-    Ask for many series in one call: their folds are then fitted in parallel.
+    values: Floats
+    basis: Basis
+
+
+@dataclass(kw_only=True, eq=False)
+class ScoreTable:
+    """The scores of some fitted series, with a column for each series, metric and part.
+
+    Results that a Lab has just made have a `refitter`, which adds columns and lengthens them on
+    demand. Stored and imported results have none, and know their scores alone. Series from
+    different tables can stand side by side in one Results.
     """
 
-    @property
-    def metrics(self) -> Sequence[str]:
-        """The metrics that were asked for. The first is the default for claims."""
+    # The metrics that were asked for, by label. The first is the default for claims.
+    metrics: dict[str, MetricSpec] = field(default_factory=dict)
+    columns: dict[tuple[Series, str, Part], ScoreColumn] = field(default_factory=dict, repr=False)
+    # By dataset key.
+    described: dict[str | None, Characteristics] = field(default_factory=dict, repr=False)
+    refitter: Refitter | None = None
+    stop_early: bool = False  # whether later repeats are fitted only when they are read
+    refusal: str = "Results that were read from a table have no {}."  # for what it cannot give
 
-    @property
-    def stop_early(self) -> bool:
-        """Whether repeats after the second are deferred."""
+    def refitter_for(self, what: str) -> Refitter:
+        """Return the refitter, or raise a UsageError that says what is lacking."""
+        if self.refitter is None:
+            raise UsageError(self.refusal.format(what))
+        return self.refitter
 
-    def record(self, claim: Any) -> None:
-        """Record a claim that was made outside any test."""
+    def metric(self, name: str) -> MetricSpec:
+        """Describe a metric, or raise UsageError if the table cannot give it."""
+        if name in self.metrics:
+            return self.metrics[name]
+        if self.refitter is None:
+            raise UsageError(f"The table holds {', '.join(map(repr, self.metrics))}, not {name!r}.")
+        return self.refitter.scorer(name).record
 
-    def metric(self, name: str) -> MetricRecord:
-        """Describe a metric, or raise UsageError if this source cannot give it."""
+    def column(self, series: Series, metric: str, part: Part) -> ScoreColumn:
+        """Return the scores that are at hand, without fitting anything."""
+        if (series, metric, part) not in self.columns:
+            raise UsageError(self.refusal.format("training scores" if part == "train" else metric))
+        return self.columns[series, metric, part]
 
     def scores(
         self,
         series: Sequence[Series],
         metric: str,
-        *,
-        part: Part = "test",
+        part: Part,
         repeats: int | None = None,
+        *,
         for_claim: bool = False,
-    ) -> list[NDArray[np.float64]]:
+    ) -> list[Floats]:
         """Return a score a split for each series, for all repeats or the first `repeats`.
 
-        An undefined score is NaN. With `for_claim`, times are those of this run.
+        Ask for many series in one call: their folds are then fitted in parallel. With
+        `for_claim`, times must be those of this run.
+        """
+        if self.refitter:
+            self.refitter.fill(series, metric, part, repeats, for_claim=for_claim)
+        scores = []
+        for one in series:
+            values, wanted = self.column(one, metric, part).values, len(one.design.first(repeats))
+            if len(values) < wanted:
+                raise UsageError(
+                    f"{one.experiment.label} has {metric} for {len(values)} of {wanted} folds. "
+                    "Run the test again to complete them."
+                )
+            scores.append(values[:wanted])
+        return scores
+
+    def pooled_scores(self, series: Series, metric: str, part: Part, repeats: int | None) -> Floats:
+        """Return each repeat's pooled score, once for each of its splits, needed or not."""
+        if self.column(series, metric, part).basis.pooled:
+            return self.scores([series], metric, part, repeats)[0]
+        return self.refitter_for("predictions to pool").pool(series, metric, part, repeats)
+
+    def characteristics(self, series: Series) -> Characteristics:
+        """Describe a series' dataset. They are computed when first asked for."""
+        key = series.experiment.dataset_key
+        if self.refitter and key not in self.described:
+            self.described[key] = self.refitter.characteristics(series)
+        return self.described.get(key, {})
+
+
+class Refitter(Protocol):
+    """All that needs the estimators or the data, and so cannot be done with scores alone."""
+
+    def fill(
+        self,
+        series: Sequence[Series],
+        metric: str,
+        part: Part,
+        repeats: int | None,
+        *,
+        for_claim: bool,
+    ) -> None:
+        """Fit or score whatever the table lacks for this call of `ScoreTable.scores`."""
+
+    def scorer(self, metric: str) -> Scorer:
+        """Return the scorer of a label or a built-in metric, or raise UsageError."""
+
+    def predictions(
+        self, series: Series, kinds: Sequence[str] | None, part: Part
+    ) -> Iterator[FoldPredictions]:
+        """Yield each split's predictions, and fit the folds that did not keep them.
+
+        The kinds are "predict", "predict_proba", "decision_function" and "votes" (each class's
+        share of an ensemble's vote). None asks for those that were kept.
         """
 
-    def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
-        """Say what the scores that have been read rest on."""
-
-    def pooled_scores(
-        self, series: Series, metric: str, *, part: Part = "test", repeats: int | None = None
-    ) -> NDArray[np.float64]:
-        """Return each repeat's pooled score, once for each of its splits, needed or not."""
-
     def by_repeat(
-        self, series: Series, kind: str, *, part: Part = "test", repeats: int | None = None
+        self, series: Series, kind: str, part: Part, repeats: int | None
     ) -> list[FoldPredictions]:
         """Return the predictions behind the scores that have been read, joined for each repeat.
 
         They are in the order of the rows. Nothing is fitted for them.
         """
 
-    def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> NDArray[np.float64]:
+    def pool(self, series: Series, metric: str, part: Part, repeats: int | None) -> Floats:
+        """Score each repeat's predictions as one, and give that score to each of its splits."""
+
+    def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> Floats:
         """Cross-validate on random halves of the rows. Return the means: series x draws x 2."""
 
-    def predictions(
-        self,
-        series: Series,
-        kinds: Sequence[str] | None = None,
-        *,
-        part: Part = "test",
-        repeats: int | None = None,
-    ) -> Iterator[FoldPredictions]:
-        """Yield each split's predictions, or raise UsageError if there are none to be had.
-
-        The kinds are "predict", "predict_proba", "decision_function" and "votes" (each class's
-        share of an ensemble's vote). None asks for those that were kept.
-        """
-
-    def scorer(self, metric: str) -> RowScorer:
-        """Return the metric as a function of predictions, or raise UsageError if it is none."""
-
-    def characteristics(self, series: Series) -> Mapping[str, float | None]:
-        """Describe the series' dataset."""
+    def characteristics(self, series: Series) -> Characteristics:
+        """Compute the characteristics of the series' dataset."""
 
     def inputs(self, series: Series) -> Mapping[str, str]:
         """Return digests of the files and variables that its fits read, named as ingredients."""
@@ -131,101 +245,5 @@ class Source(Protocol):
     def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
         """Return the same series under another root seed."""
 
-
-class WithoutRows(ABC):
-    """The part of a source that has scores, but not the rows that they came from."""
-
-    @abstractmethod
-    def lacking(self, what: str) -> UsageError:
-        """Return the error for what it cannot give."""
-
-    def record(self, claim: Any) -> None:
-        return None
-
-    def basis(self, series: Series, metric: str, part: Part = "test") -> Basis:
-        return Basis()
-
-    def pooled_scores(
-        self, series: Series, metric: str, *, part: Part = "test", repeats: int | None = None
-    ) -> NDArray[np.float64]:
-        raise self.lacking("predictions to pool")
-
-    def by_repeat(
-        self, series: Series, kind: str, *, part: Part = "test", repeats: int | None = None
-    ) -> list[FoldPredictions]:
-        raise self.lacking("predictions")
-
-    def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> NDArray[np.float64]:
-        raise self.lacking("data to fit on")
-
-    def predictions(
-        self,
-        series: Series,
-        kinds: Sequence[str] | None = None,
-        *,
-        part: Part = "test",
-        repeats: int | None = None,
-    ) -> Iterator[FoldPredictions]:
-        raise self.lacking("predictions")
-
-    def scorer(self, metric: str) -> RowScorer:
-        raise self.lacking("predictions")
-
-    def inputs(self, series: Series) -> Mapping[str, str]:
-        return {}
-
-    def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
-        raise self.lacking("data to fit under another seed")
-
-
-class RowScorer(Protocol):
-    """A metric that can be computed again on any sample of a fold's rows."""
-
-    @property
-    def kind(self) -> str:
-        """The kind of prediction that it reads; pass it on to `Source.by_repeat`."""
-
-    @property
-    def can_pool(self) -> bool:
-        """Whether it is pooled where a fold cannot define it."""
-
-    def __call__(self, fold: FoldPredictions, positions: NDArray[np.intp]) -> float:
-        """Score the fold's rows at these positions, which may repeat."""
-
-
-Observer = Any
-
-
-class _FormerContextVariable:
-    """Serves the callers that do not use `TestContext` yet."""
-
-    def get(self) -> Any:
-        from types import SimpleNamespace
-
-        from pytest_mlexp.claims.context import running_test
-
-        test = running_test()
-        return test and SimpleNamespace(names=test.algorithm_names, has_siblings=test.has_siblings)
-
-    def set(self, old: Any) -> Any:
-        from pytest_mlexp.claims.context import TestContext
-
-        test = TestContext(
-            node_id=old.test,
-            record=lambda claim: old.judged(test.verdicts[-1]),
-            rerun_command=lambda: old.rerun,
-            read_baseline=lambda: old.read_baseline(),
-            update_baseline=getattr(old, "update_baseline", False),
-            has_siblings=old.has_siblings,
-            algorithm_names=getattr(old, "names", {}),
-            baseline_entries=getattr(old, "entries", []),
-        )
-        token = test.running()
-        token.__enter__()
-        return token
-
-    def reset(self, token: Any) -> None:
-        token.__exit__(None, None, None)
-
-
-running_test = _FormerContextVariable()
+    def record(self, claim: Claim) -> None:
+        """Save a claim that was made outside any test in the Lab's database."""

@@ -3,20 +3,18 @@
 import numpy as np
 
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Split
+from pytest_mlexp.records import Basis, Design, ExperimentRecord, MetricSpec, Split
 from pytest_mlexp.results.results import Results
-from pytest_mlexp.scores.series import Series, WithoutRows
+from pytest_mlexp.scores.series import ScoreColumn, ScoreTable, Series
 
 
-class Planted(WithoutRows):
-    """A source of scores. Add series to it, and then take its `results`."""
-
-    metrics = ("score",)
-    stop_early = False
-    observer = None
+class Planted(ScoreTable):
+    """A table of scores. Add series to it, and then take its `results`."""
 
     def __init__(self, greater_is_better=True):
+        super().__init__()
         self.greater_is_better = greater_is_better
+        self.metrics["score"] = self.metric("score")
         self.added = {}
 
     def add(
@@ -51,7 +49,7 @@ class Planted(WithoutRows):
             design=Design(key=str(count), kind=kind, splits=splits, rows=100 * count),
             origin=origin or dataset,
             parameters=parameters or {},
-            source=self,
+            table=self,
             error=error,
         )
         self.added[series] = scores, described or {}, folds
@@ -61,19 +59,23 @@ class Planted(WithoutRows):
     def results(self):
         return Results(list(self.added))
 
-    def lacking(self, what):
-        return UsageError(f"These scores have no {what}.")
+    def refitter_for(self, what):
+        """Stand in for a refitter that has the predictions of the folds, and no others."""
+        return self
+
+    def scorer(self, metric):
+        raise UsageError("These scores are not computed from predictions.")
 
     def metric(self, name):
-        return MetricRecord(key=name, name=name, greater_is_better=self.greater_is_better)
+        return MetricSpec(key=name, name=name, greater_is_better=self.greater_is_better)
 
-    def scores(self, series, metric, **options):
-        return [self.added[one][0] for one in series]
+    def column(self, series, metric, part):
+        return ScoreColumn(self.added[series][0], Basis())
 
     def characteristics(self, series):
         return self.added[series][1]
 
-    def predictions(self, series, kinds=None, **options):
+    def predictions(self, series, kinds, part):
         return iter(self.added[series][2])
 
 

@@ -13,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
 from pytest_mlexp import Dataset, Lab, UsageError
-from pytest_mlexp.scores.series import FoldPredictions
+from pytest_mlexp.scores.rows import FoldPredictions
 from tests.analysis.planted import Planted
 
 X, Y = load_wine(return_X_y=True)

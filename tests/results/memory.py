@@ -5,8 +5,8 @@ import numpy as np
 from pytest_mlexp import Results
 from pytest_mlexp.claims.context import TestContext
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Design, ExperimentRecord, MetricRecord, Split
-from pytest_mlexp.scores.series import Series, WithoutRows
+from pytest_mlexp.records import Basis, Design, ExperimentRecord, MetricSpec, Split
+from pytest_mlexp.scores.series import ScoreColumn, ScoreTable, Series
 
 
 def design(repeats=10, folds=10, rows=3000, *, kind="kfold", seed=0, shuffled=True):
@@ -25,14 +25,12 @@ def scores(mean, seed, n=100, deviation=0.03):
     return mean + deviation * (noise - noise.mean()) / noise.std(ddof=1)
 
 
-class Memory(WithoutRows):
-    """A source of accuracies, which also gives error rates. Training scores are 0.1 higher."""
-
-    metrics = ("accuracy",)
-    observer = None
+class Memory(ScoreTable):
+    """A table of accuracies, which also gives error rates. Training scores are 0.1 higher."""
 
     def __init__(self, stop_early=False):
-        self.stop_early = stop_early
+        super().__init__(stop_early=stop_early, refusal="These scores have no {}.")
+        self.metrics["accuracy"] = self.metric("accuracy")
         self.held = {}
         self.requests = []
 
@@ -51,7 +49,7 @@ class Memory(WithoutRows):
             design=cv or design(),
             origin=origin or dataset,
             parameters=parameters,
-            source=self,
+            table=self,
             error=error,
         )
         self.held[series] = np.asarray(values, dtype=float)
@@ -64,22 +62,18 @@ class Memory(WithoutRows):
     def metric(self, name):
         if name not in ("accuracy", "error_rate", "fit_time"):
             raise UsageError(f"Unknown metric {name!r}.")
-        return MetricRecord(key=name, name=name, greater_is_better=name == "accuracy")
+        return MetricSpec(key=name, name=name, greater_is_better=name == "accuracy")
 
-    def scores(self, series, metric, *, part="test", repeats=None, for_claim=False):
+    def scores(self, series, metric, part, repeats=None, *, for_claim=False):
         self.requests.append((len(series), repeats, for_claim))
-        read = []
-        for one in series:
-            count = sum(repeats is None or split.repeat < repeats for split in one.design.splits)
-            values = self.held[one][:count] + 0.1 * (part == "train")
-            read.append(values if metric == "accuracy" else 1 - values)
-        return read
+        return super().scores(series, metric, part, repeats)
+
+    def column(self, series, metric, part):
+        values = self.held[series] + 0.1 * (part == "train")
+        return ScoreColumn(values if metric == "accuracy" else 1 - values, Basis())
 
     def characteristics(self, series):
         return {} if series.error else {"n_rows": series.design.rows}
-
-    def lacking(self, what):
-        return UsageError(f"These scores have no {what}.")
 
 
 def two_arms(*gaps, deviation=0.03, stop_early=False, cv=None):

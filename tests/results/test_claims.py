@@ -142,7 +142,7 @@ def test_the_test_hears_of_each_claim_once_and_knows_if_it_was_looked_at(in_a_te
         verdict = a.beats([b, b], across="each")
     assert test.verdicts == [verdict]
     assert verdict.record.test == test.node_id
-    assert str(verdict).endswith(f"rerun: {test.rerun}")
+    assert str(verdict).endswith(f"rerun: {test.rerun_command()}")
     assert "\n" not in repr(verdict)
     assert not was_looked_at(verdict)
     assert verdict

@@ -5,6 +5,7 @@ from scipy import stats
 
 from pytest_mlexp import Results, UsageError
 from pytest_mlexp.analysis.ranking import rank
+from pytest_mlexp.results.results import selection_of
 from tests.results.memory import Memory, design, scores, two_arms
 
 MEANS = {"tree": 0.7, "forest": 0.8}
@@ -157,7 +158,7 @@ def test_failed_points_can_be_left_out_and_are_then_counted(sweep):
         assert verdict
         assert len(verdict.record.rows) == 7
         assert "left out: 1 failed point" in str(verdict)
-    assert rank(rest).datasets == 7
+    assert rank(selection_of(rest)).datasets == 7
 
 
 @pytest.fixture
@@ -198,7 +199,7 @@ def test_a_bad_table_is_refused(paper, spoil, message):
 
 
 def test_the_ranking_agrees_with_scipy_and_its_groups_with_its_p_values(paper):
-    ranking = rank(Results.from_table(paper))
+    ranking = rank(selection_of(Results.from_table(paper)))
     assert ranking.chi2 == pytest.approx(stats.friedmanchisquare(*paper.T.to_numpy()).statistic)
     assert ranking.mean_ranks.to_dict() == paper.rank(axis=1, ascending=False).mean().to_dict()
     assert len(ranking.groups) > 1

@@ -9,7 +9,7 @@ from tests.results.memory import design, two_arms
 
 
 def drawn(arm):
-    return [repeats for _, repeats, _ in arm.series[0].source.requests]
+    return [repeats for _, repeats, _ in arm.series[0].table.requests]
 
 
 def stopping_repeat(differences):

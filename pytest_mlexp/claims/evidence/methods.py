@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,8 @@ import numpy as np
 from pytest_mlexp.claims.evidence import rows
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.scores.combination import label_in
+from pytest_mlexp.scores.combination import by_table
+from pytest_mlexp.scores.reading import label_in
 from pytest_mlexp.stats.bounds import Loss, Share, one_arm
 from pytest_mlexp.stats.counts import PairedRates, Rate
 from pytest_mlexp.stats.decision import Evidence
@@ -116,27 +116,18 @@ def _halves(sample: Sample) -> Method:
         raise UsageError(
             'test="halves" needs k-fold cross-validation. Leave cv out, or give cv=10.'
         )
-    by_source = defaultdict(list)
-    for term in sample.terms:
-        by_source[term.series.source].append(term)
-    halves = sum(
-        np.tensordot(
-            [term.weight for term in terms],
-            source.halves(
-                [term.series for term in terms],
-                label_in(source, sample.metric),
-                pooled=sample.pooled,
-            ),
-            1,
+    halves = np.zeros(())
+    for table, terms in by_table(sample.terms).items():
+        means = table.refitter_for("data to fit on").halves(
+            [term.series for term in terms], label_in(table, sample.metric), pooled=sample.pooled
         )
-        for source, terms in by_source.items()
-    )
+        halves = halves + np.tensordot([term.weight for term in terms], means, 1)
     if not np.isfinite(halves).all():
         raise UsageError(
             f"{sample.metric.name} is undefined on half of {sample.label}, which has too few rows "
             'of a class. Leave test="halves" out.'
         )
-    t = half_sampled(sample.mean, without_dust(np.asarray(halves), sample.scale))
+    t = half_sampled(sample.mean, without_dust(halves, sample.scale))
     usual = _plain_method(sample, None).evidence
     assert isinstance(usual, Student)
     # Ten draws can agree by luck, and the most cautious test must not be the laxer one.

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import derive_seed
-from pytest_mlexp.records import MetricRecord
-from pytest_mlexp.scores.combination import Term, label_in
-from pytest_mlexp.scores.series import FoldPredictions, RowScorer, Series
+from pytest_mlexp.records import MetricSpec
+from pytest_mlexp.scores.reading import row_scorer
+from pytest_mlexp.scores.rows import FoldPredictions, PredictionScorer
+from pytest_mlexp.scores.series import Series, Term
 from pytest_mlexp.stats import blocks, hidden
 from pytest_mlexp.stats.rounding import Floats, snap, without_dust
 from pytest_mlexp.stats.student import Student
@@ -128,14 +129,14 @@ def bootstrap(sample: Sample) -> Student:
     return Student(sample.mean, deviation * math.sqrt(n / (n - 1)), n - 1)
 
 
-def _resampled(term: Term, metric: MetricRecord, repeats: int | None) -> _Resampled:
+def _resampled(term: Term, metric: MetricSpec, repeats: int | None) -> _Resampled:
     known, key = _KNOWN.setdefault(term.series, {}), (metric.identity, term.part, repeats)
     if key not in known:
         known[key] = _resample(*_predictions(term, metric, repeats))
     return known[key]
 
 
-def _resample(scorer: RowScorer, repeats: list[FoldPredictions]) -> _Resampled:
+def _resample(scorer: PredictionScorer, repeats: list[FoldPredictions]) -> _Resampled:
     units = [each.rows if each.groups is None else each.groups for each in repeats]
     names = np.unique(np.concatenate(units))
     members = [names.searchsorted(each) for each in units]
@@ -151,11 +152,11 @@ def _resample(scorer: RowScorer, repeats: list[FoldPredictions]) -> _Resampled:
 
 
 def _predictions(
-    term: Term, metric: MetricRecord, repeats: int | None = None
-) -> tuple[RowScorer, list[FoldPredictions]]:
-    source = term.series.source
-    scorer = source.scorer(label_in(source, metric))
-    return scorer, source.by_repeat(term.series, scorer.kind, part=term.part, repeats=repeats)
+    term: Term, metric: MetricSpec, repeats: int | None = None
+) -> tuple[PredictionScorer, list[FoldPredictions]]:
+    scorer = row_scorer(term.series.table, metric)
+    refitter = term.series.table.refitter_for("predictions")
+    return scorer, refitter.by_repeat(term.series, scorer.kind, term.part, repeats)
 
 
 def depends_on_neighbours(sample: Sample) -> bool:
@@ -184,10 +185,8 @@ def _first_repeats(sample: Sample) -> list[FoldPredictions]:
     if sample.is_against_baseline:
         return []
     arms = [term.series for term in sample.terms if term.part == "test"]
-    try:
-        return [one.source.by_repeat(one, "predict", repeats=1)[0] for one in arms]
-    except UsageError:  # stored results have no rows to look at
-        return []
+    refitters = [(one, one.table.refitter) for one in arms]
+    return [each.by_repeat(one, "predict", "test", 1)[0] for one, each in refitters if each]
 
 
 def _has_runs_of_errors(fold: FoldPredictions) -> bool:

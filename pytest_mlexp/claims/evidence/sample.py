@@ -10,16 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_mlexp.claims.checks import require_defined
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Design, MetricRecord
-from pytest_mlexp.scores.combination import Term, basis_of, read_pooled, read_scores, terms_of
-from pytest_mlexp.scores.pairing import unit_of
-from pytest_mlexp.scores.series import Series
+from pytest_mlexp.records import Design, MetricSpec
+from pytest_mlexp.scores.combination import scaled
+from pytest_mlexp.scores.reading import basis_of, read_defined, read_pooled
+from pytest_mlexp.scores.series import Series, Term
 from pytest_mlexp.stats.rounding import Floats, without_dust
 
 
-class Pair(NamedTuple):
+class SeriesPair(NamedTuple):
     a: Series
     b: Series | None  # None where the claim is about a alone
 
@@ -47,11 +46,13 @@ def layout_of(design: Design) -> Layout:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """The scores of one or two arms on one dataset, split by split, as far as they were read."""
+
     label: str
-    pair: Pair
+    pair: SeriesPair
     a: Floats
     b: Floats | None  # the other series' scores, or a baseline's
-    metric: MetricRecord
+    metric: MetricSpec
     pooled: bool = False
 
     @property
@@ -62,7 +63,7 @@ class Sample:
     def terms(self) -> list[Term]:
         """The fitted series behind `values`."""
         a, b = self.pair
-        return terms_of(a) + ([] if b is None else terms_of(b, -1))
+        return [*a.terms, *([] if b is None else scaled(b, -1))]
 
     @cached_property
     def scale(self) -> float:
@@ -104,7 +105,7 @@ class Sample:
         share = min(basis_of(one, self.metric).support for one in self.pair if one is not None)
         return share * min(self.design.rows, self.layout.tested)
 
-    def unit(self, relative: bool) -> float:
+    def margin_scale(self, relative: bool) -> float:
         """Return what a margin of 1 amounts to on this dataset."""
         if not relative or self.b is None:
             return 1.0
@@ -117,28 +118,15 @@ class Sample:
 
 
 def read_samples(
-    pairs: Sequence[Pair], metric: MetricRecord, repeats: int | None = None
-) -> dict[Pair, Sample]:
+    pairs: Sequence[SeriesPair], metric: MetricSpec, repeats: int | None = None
+) -> dict[SeriesPair, Sample]:
     """Read the pairs' scores, for all repeats or the first few."""
     series = list(dict.fromkeys(one for pair in pairs for one in pair if one is not None))
-    read = read_scores(series, metric, repeats=repeats, for_claim=True)
-    scores = dict(zip(series, read, strict=True))
-    for one, values in scores.items():
-        _require_all_folds(one, len(values), repeats)
-        require_defined(one, values, metric)
+    scores = read_defined(series, metric, repeats=repeats, for_claim=True)
     samples = {}
     for pair in pairs:
         arms = [one for one in pair if one is not None]
         pooled = any(basis_of(one, metric).pooled for one in arms)
         a, *b = (read_pooled(one, metric, repeats) if pooled else scores[one] for one in arms)
-        samples[pair] = Sample(str(unit_of(pair.a)), pair, a, b[0] if b else None, metric, pooled)
+        samples[pair] = Sample(str(pair.a.unit), pair, a, b[0] if b else None, metric, pooled)
     return samples
-
-
-def _require_all_folds(series: Series, found: int, repeats: int | None) -> None:
-    wanted = len(series.design.first(repeats))
-    if found != wanted:
-        raise UsageError(
-            f"{series.experiment.algorithm} on {unit_of(series)} has scores for {found} of "
-            f"{wanted} folds, and a claim needs them all. Run the experiment to its end."
-        )

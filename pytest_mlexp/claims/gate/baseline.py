@@ -32,7 +32,7 @@ _FIELDS = {
 _OPTIONAL: dict[str, Any] = {"identity": str, "pooled_mean": int | float, "pooled": bool}
 
 
-class Key(NamedTuple):
+class BaselineKey(NamedTuple):
     test: str  # the node id without its file, which the baseline lies beside
     algorithm: str
     dataset: str
@@ -41,8 +41,8 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
-    key: Key
+class BaselineEntry:
+    key: BaselineKey
     seed: int
     data: str
     splits: str
@@ -68,8 +68,8 @@ class Entry:
 
 def key_of(
     test: str, algorithm: str, dataset: str, factors: Mapping[str, Level], metric: str
-) -> Key:
-    return Key(test, algorithm, dataset, json.dumps(dict(factors), sort_keys=True), metric)
+) -> BaselineKey:
+    return BaselineKey(test, algorithm, dataset, json.dumps(dict(factors), sort_keys=True), metric)
 
 
 def shortened(scores: Iterable[float]) -> list[float]:
@@ -77,7 +77,7 @@ def shortened(scores: Iterable[float]) -> list[float]:
     return [float(f"{score:.9g}") for score in scores]
 
 
-def read(content: bytes, file: str) -> dict[Key, Entry]:
+def read(content: bytes, file: str) -> dict[BaselineKey, BaselineEntry]:
     """Return a file's entries, or raise UsageError if any part of it cannot be trusted."""
     require_known_format(content, file)
     entries, problems = _salvage(content)
@@ -117,10 +117,10 @@ def updated(existing: bytes | None, entries: Iterable[Mapping[str, Any]]) -> byt
     return "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
 
 
-def _salvage(content: bytes) -> tuple[dict[Key, Entry], list[str]]:
+def _salvage(content: bytes) -> tuple[dict[BaselineKey, BaselineEntry], list[str]]:
     """Return the entries that are intact and undisputed, and what is wrong with the rest."""
     lines = [(number, line) for number, line in enumerate(content.splitlines(), 1) if line.strip()]
-    entries: dict[Key, Entry] = {}
+    entries: dict[BaselineKey, BaselineEntry] = {}
     disputed = set()
     problems = []
     if lines and _version(lines[0][1]) in range(1, FORMAT + 1):
@@ -148,7 +148,7 @@ def _version(line: bytes) -> int | None:
         return None
 
 
-def _entry(fields: Any) -> Entry:
+def _entry(fields: Any) -> BaselineEntry:
     sound = (
         isinstance(fields, Mapping)
         and all(isinstance(fields.get(name), kind) for name, kind in _FIELDS.items())
@@ -160,8 +160,8 @@ def _entry(fields: Any) -> Entry:
     )
     if not sound:
         raise ValueError("A baseline entry lacks a field, or has one of the wrong type.")
-    return Entry(
-        key=key_of(*(fields[name] for name in Key._fields)),
-        **{name: fields[name] for name in _FIELDS if name not in Key._fields},
+    return BaselineEntry(
+        key=key_of(*(fields[name] for name in BaselineKey._fields)),
+        **{name: fields[name] for name in _FIELDS if name not in BaselineKey._fields},
         **{name: fields[name] for name in _OPTIONAL if name in fields},
     )

@@ -12,37 +12,39 @@ import numpy as np
 
 from pytest_mlexp.claims.checks import as_margin
 from pytest_mlexp.claims.comparisons import better_by
-from pytest_mlexp.claims.context import TestContext, running_test
-from pytest_mlexp.claims.evidence.sample import Pair, Sample, read_samples
+from pytest_mlexp.claims.context import TestContext
+from pytest_mlexp.claims.evidence.sample import Sample, SeriesPair, read_samples
 from pytest_mlexp.claims.gate import baseline
-from pytest_mlexp.claims.gate.baseline import Entry, Key
-from pytest_mlexp.claims.judging import judge_one
-from pytest_mlexp.claims.outcome import Outcome, overrule, weakest
-from pytest_mlexp.claims.question import Arm, Options, Question, ask
+from pytest_mlexp.claims.gate.baseline import BaselineEntry, BaselineKey
+from pytest_mlexp.claims.judging import ClaimSpec, Comparison, judge
+from pytest_mlexp.claims.question import Options, Question, ask
 from pytest_mlexp.claims.ranges import check_margin
-from pytest_mlexp.claims.text.wording import Wording, announce, margin_text
-from pytest_mlexp.claims.verdict import Verdict
+from pytest_mlexp.claims.text.wording import JudgedClaim, Wording, margin_text
 from pytest_mlexp.errors import UsageError
+from pytest_mlexp.fingerprint import describe_changes
 from pytest_mlexp.hashing import digest
-from pytest_mlexp.records import POINT, MetricRecord
-from pytest_mlexp.scores.combination import label_in, label_of, read_pooled, terms_of
-from pytest_mlexp.scores.pairing import crossed_factors, level_of, listing, unit_of, varying
+from pytest_mlexp.records import POINT, MetricSpec
+from pytest_mlexp.scores.combination import inputs_of, reseeded
+from pytest_mlexp.scores.pairing import level_of, listing, varying
+from pytest_mlexp.scores.reading import read_pooled, row_scorer
+from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
-from pytest_mlexp.stats.rounding import snap
 from pytest_mlexp.traits import OWN
 
 _UPDATE = "add --mlexp-update-baseline and commit the file"
 
 
-def no_regression(arm: Arm, margin: Any, strict: bool, options: Options) -> Verdict:
+def no_regression(
+    arm: Selection, margin: Any, strict: bool, options: Options, test: TestContext | None
+) -> JudgedClaim:
+    """Judge the arm against the test's baseline, or propose its scores as the new one."""
     size = as_margin(margin)
     question = _ask(arm, options)
     goal = better_by(-size, question)
     check_margin(arm.series[0], question.metric, goal, relative=question.relative)
-    test = running_test()
     if test is None:
         raise UsageError("no_regression() keeps its baseline beside a test, so it needs pytest.")
-    series = [one for one in arm.series if one.error is None]
+    series = list(arm.working)
     keys = [_key(test.node_id, one, question.metric.name) for one in series]
     _reserve(test, keys, series, question.metric)
     mixed = varying(series)
@@ -61,22 +63,24 @@ def no_regression(arm: Arm, margin: Any, strict: bool, options: Options) -> Verd
         _sample(label, one, new, old, question.metric)
         for label, one, new, old in zip(labels, series, entries, recorded, strict=True)
     ]
-    parts = [judge_one(sample, goal, question) for sample in samples]
-    outcome = weakest([_by_the_mean(part, strict) for part in parts])
+    evidence = {sample.pair: sample for sample in samples}
+    spec = ClaimSpec(
+        [Comparison("", list(evidence), goal)], question, "strict" if strict else "weak"
+    )
+    finding = judge(spec, evidence)
     wording = Wording(
         "is no worse than its baseline",
-        subject=listing(dict.fromkeys(map(label_of, series))),
+        subject=listing(dict.fromkeys(one.label for one in series)),
         stated=[f"margin {margin_text(size, question)}", *["strict"] * strict],
         headings=["now", "baseline"],
         written_to=file if test.update_baseline else None,
-        marks=["weak"] if _is_weak(outcome, parts) else [],
         after_evidence=[] if test.update_baseline else [_changes(recorded, entries)],
-        closing=[] if outcome.status == "holds" else [f"if intended: {_UPDATE}"],
+        closing=[] if finding.status == "holds" else [f"if intended: {_UPDATE}"],
     )
-    return announce([arm], replace(outcome, fragile=()), question, wording)
+    return JudgedClaim([arm], finding, question, wording)
 
 
-def _ask(arm: Arm, options: Options) -> Question:
+def _ask(arm: Selection, options: Options) -> Question:
     question = ask([arm], options, "each")
     if question.across != "each":
         raise UsageError(
@@ -90,62 +94,63 @@ def _ask(arm: Arm, options: Options) -> Question:
     return question
 
 
-def _key(test: str, series: Series, metric: str) -> Key:
+def _key(test: str, series: Series, metric: str) -> BaselineKey:
     experiment = series.experiment
-    point = unit_of(series).point
-    factors = crossed_factors(series) if point is None else {POINT: point}
+    point = series.unit.point
+    factors = series.crossed_factors if point is None else {POINT: point}
     return baseline.key_of(
-        test.partition("::")[2], label_of(series), experiment.dataset, factors, metric
+        test.partition("::")[2], series.label, experiment.dataset, factors, metric
     )
 
 
 def _label(series: Series, mixed: Sequence[str]) -> str:
     levels = [
-        label_of(series) if name == "algorithm" else f"{name}={level_of(series, name)}"
+        series.label if name == "algorithm" else f"{name}={level_of(series, name)}"
         for name in mixed
     ]
-    return ", ".join([str(unit_of(series)), *levels])
+    return ", ".join([str(series.unit), *levels])
 
 
 def _reserve(
-    test: TestContext, keys: Sequence[Key], series: Sequence[Series], metric: MetricRecord
+    test: TestContext, keys: Sequence[BaselineKey], series: Sequence[Series], metric: MetricSpec
 ) -> None:
     for key, one in zip(keys, series, strict=True):
-        identity = (one.experiment.key, one.design.key, metric.identity)
+        identity = (one.experiment.key, one.design.key, one.slice, metric.identity)
         if test.gated.setdefault(key, identity) != identity:
             raise UsageError(
-                f"This test gates two different experiments as {label_of(one)!r} on "
-                f"{unit_of(one)}, and they cannot share a baseline. Name them apart, as in "
+                f"This test gates two different experiments as {one.label!r} on "
+                f"{one.unit}, and they cannot share a baseline. Name them apart, as in "
                 'evaluate({"deep": ...}, ...), or put them in separate tests.'
             )
 
 
-def _entries(keys: Sequence[Key], series: Sequence[Series], question: Question) -> list[Entry]:
-    samples = read_samples([Pair(one, None) for one in series], question.metric)
+def _entries(
+    keys: Sequence[BaselineKey], series: Sequence[Series], question: Question
+) -> list[BaselineEntry]:
+    samples = read_samples([SeriesPair(one, None) for one in series], question.metric)
     return [
-        Entry(
+        BaselineEntry(
             key=key,
             seed=one.experiment.seed,
-            data=digest([term.series.experiment.dataset_key for term in terms_of(one)]),
+            data=digest([term.series.experiment.dataset_key for term in one.terms]),
             splits=one.design.key,
-            scores=baseline.shortened(samples[Pair(one, None)].a.tolist()),
-            ingredients={**one.experiment.ingredients, **one.source.inputs(one)},
+            scores=baseline.shortened(samples[SeriesPair(one, None)].a.tolist()),
+            ingredients={**one.experiment.ingredients, **inputs_of(one)},
             identity=question.metric.identity,
-            pooled=samples[Pair(one, None)].pooled,
+            pooled=samples[SeriesPair(one, None)].pooled,
         )
         for key, one in zip(keys, series, strict=True)
     ]
 
 
 def _with_pooled_means(
-    entries: Sequence[Entry], series: Sequence[Series], metric: MetricRecord
-) -> list[Entry]:
+    entries: Sequence[BaselineEntry], series: Sequence[Series], metric: MetricSpec
+) -> list[BaselineEntry]:
     """Add what a later model is compared with if its folds cannot define the metric."""
 
     def pooled_mean(one: Series) -> float | None:
-        source = terms_of(one)[0].series.source
         try:
-            if not source.scorer(label_in(source, metric)).can_pool:
+            if not row_scorer(one.table, metric).can_pool:
                 return None
         except UsageError:  # it is not computed from predictions
             return None
@@ -156,13 +161,15 @@ def _with_pooled_means(
     return [replace(entry, pooled_mean=pooled_mean(one)) for entry, one in pairs]
 
 
-def _pooled_mean(series: Series, metric: MetricRecord) -> float:
+def _pooled_mean(series: Series, metric: MetricSpec) -> float:
     return baseline.shortened([read_pooled(series, metric).mean()])[0]
 
 
-def _sample(label: str, series: Series, new: Entry, old: Entry, metric: MetricRecord) -> Sample:
+def _sample(
+    label: str, series: Series, new: BaselineEntry, old: BaselineEntry, metric: MetricSpec
+) -> Sample:
     """Set today's scores beside the baseline's, both pooled if either is."""
-    pair = Pair(series, None)
+    pair = SeriesPair(series, None)
     if not (new.pooled or old.pooled):
         return Sample(label, pair, np.array(new.scores), np.array(old.scores), metric)
     if old.pooled_mean is None:
@@ -176,12 +183,12 @@ def _sample(label: str, series: Series, new: Entry, old: Entry, metric: MetricRe
 
 
 def _recorded(
-    keys: Sequence[Key],
+    keys: Sequence[BaselineKey],
     labels: Sequence[str],
     file: str,
     content: bytes | None,
-    metric: MetricRecord,
-) -> list[Entry]:
+    metric: MetricSpec,
+) -> list[BaselineEntry]:
     entries = {} if content is None else baseline.read(content, file)
     relabelled = {
         key._replace(metric=metric.name): entry
@@ -198,19 +205,22 @@ def _recorded(
     return [entries[key] for key in keys]
 
 
-def _on_recorded_seeds(series: Sequence[Series], recorded: Sequence[Entry]) -> list[Series]:
+def _on_recorded_seeds(series: Sequence[Series], recorded: Sequence[BaselineEntry]) -> list[Series]:
     batches = defaultdict(list)
     for one, entry in zip(series, recorded, strict=True):
         if one.experiment.seed != entry.seed:
-            batches[id(one.source), entry.seed].append(one)
+            batches[entry.seed].append(one)
     moved: dict[Series, Series] = {}
-    for (_, seed), batch in batches.items():
-        moved.update(zip(batch, batch[0].source.reseeded(batch, seed), strict=True))
+    for seed, batch in batches.items():
+        moved.update(zip(batch, reseeded(batch, seed), strict=True))
     return [moved.get(one, one) for one in series]
 
 
 def _require_comparable(
-    recorded: Sequence[Entry], entries: Sequence[Entry], labels: Sequence[str], file: str
+    recorded: Sequence[BaselineEntry],
+    entries: Sequence[BaselineEntry],
+    labels: Sequence[str],
+    file: str,
 ) -> None:
     for field, what in (("data", "other data"), ("splits", "other splits")):
         rows = zip(labels, recorded, entries, strict=True)
@@ -233,7 +243,7 @@ def _require_comparable(
             )
 
 
-def _is_another_metric(old: Entry, new: Entry) -> bool:
+def _is_another_metric(old: BaselineEntry, new: BaselineEntry) -> bool:
     if old.identity is None or new.identity is None:
         return False
     python = "package:python"
@@ -243,28 +253,7 @@ def _is_another_metric(old: Entry, new: Entry) -> bool:
     return old.identity != new.identity
 
 
-def _by_the_mean(outcome: Outcome, strict: bool) -> Outcome:
-    """Where the interval cannot tell, let the mean decide."""
-    if outcome.status != "inconclusive":
-        return outcome
-    sample = outcome.rows[0].sample
-    # The baseline's scores are rounded, so a drop of exactly the margin may seem to exceed it.
-    if snap(outcome.goal.slack(sample.mean), 1e6 * sample.scale) < 0:
-        note = "where the interval spans the margin, a mean drop beyond it fails"
-        return overrule(outcome, "refuted", note)
-    if strict:
-        return outcome
-    note = "weak: a mean is within the margin but its interval is not; strict=True fails on this"
-    return overrule(outcome, "holds", note)
-
-
-def _is_weak(outcome: Outcome, parts: Sequence[Outcome]) -> bool:
-    return outcome.status == "holds" and any(part.status != "holds" for part in parts)
-
-
-def _changes(recorded: Sequence[Entry], entries: Sequence[Entry]) -> str:
-    from pytest_mlexp.fingerprint import describe_changes
-
+def _changes(recorded: Sequence[BaselineEntry], entries: Sequence[BaselineEntry]) -> str:
     changes: dict[str, None] = {}
     same_packages = True
     for old, new in zip(recorded, entries, strict=True):

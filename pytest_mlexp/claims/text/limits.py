@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 from pytest_mlexp.claims.evidence.rows import depends_on_neighbours, has_heavy_tails
 from pytest_mlexp.claims.evidence.sample import Sample
-from pytest_mlexp.claims.outcome import Outcome, Row
+from pytest_mlexp.claims.finding import DatasetFinding, Finding
 from pytest_mlexp.claims.question import Question
-from pytest_mlexp.scores.combination import label_of
 from pytest_mlexp.scores.pairing import listing
 from pytest_mlexp.scores.series import Series
 
@@ -17,13 +16,13 @@ HEURISTIC = "heuristic"
 _SEED_NAMES = ("random_state", "random_seed", "seed")
 
 
-def limits(outcome: Outcome, question: Question) -> Iterator[tuple[str | None, str]]:
+def limits(finding: Finding, question: Question) -> Iterator[tuple[str | None, str]]:
     """Yield each limit of the evidence, with its mark if the test's error rate does not hold."""
-    rows = outcome.rows
+    rows = finding.rows
     if any(row.sample.design.kind == "time" for row in rows):
         yield HEURISTIC, "time-ordered splits: the test is a heuristic, too lax under drift"
     # A rank test counts datasets, whatever the rows of each are like.
-    if outcome.pooled == 1 or question.across != "typical":
+    if finding.pooled == 1 or question.across != "typical":
         if dependent := [row.label for row in rows if depends_on_neighbours(row.sample)]:
             text = (
                 f"heuristic: neighbouring rows of {listing(dependent)} have similar errors, so "
@@ -47,7 +46,7 @@ def limits(outcome: Outcome, question: Question) -> Iterator[tuple[str | None, s
     yield from _fixed_seeds([row.sample for row in rows])
 
 
-def _caps_a_loss(row: Row) -> bool:
+def _caps_a_loss(row: DatasetFinding) -> bool:
     """Whether the claim bounds one arm on the side where its metric has no end."""
     sample, goal, traits = row.sample, row.goal, row.sample.metric.traits
     if sample.is_difference or sample.metric.is_time or traits.is_rate:
@@ -79,5 +78,5 @@ def _fixed_seeds(samples: list[Sample]) -> Iterator[tuple[str | None, str]]:
     if any(len(arms) == 2 and _differ_in_seeds_alone(*arms) for arms in compared):
         text = "heuristic: the arms differ in a fixed seed alone, so this is true of those seeds"
         yield HEURISTIC, f"{text} and not of the algorithm; {way_out}"
-    elif fixed := dict.fromkeys(label_of(one) for arms in compared for one in arms if _seeds(one)):
+    elif fixed := dict.fromkeys(one.label for arms in compared for one in arms if _seeds(one)):
         yield None, f"fixed seed in {listing(fixed)}: for a claim about any seed, {way_out}"

@@ -7,42 +7,42 @@ from collections.abc import Iterator, Sequence
 
 from pytest_mlexp.claims.evidence.row_bound import FEW_ROWS, rows_behind
 from pytest_mlexp.claims.evidence.sample import Sample
-from pytest_mlexp.claims.outcome import Outcome, Row
+from pytest_mlexp.claims.finding import DatasetFinding, Finding
 from pytest_mlexp.claims.question import Question
 from pytest_mlexp.claims.text.limits import limits
 from pytest_mlexp.claims.text.table import formatter, interval_name
 from pytest_mlexp.scores.pairing import listing
 
 
-def estimate_note(outcome: Outcome, question: Question) -> str:
-    _, low, high, *_ = outcome.decision
-    signed = outcome.rows[0].sample.is_difference
+def estimate_note(finding: Finding, question: Question) -> str:
+    _, low, high, *_ = finding.decision
+    signed = finding.rows[0].sample.is_difference
     show = (
         "{:+.1%}".format
-        if outcome.is_share
-        else formatter([outcome.estimate, low, high], signed=signed)
+        if finding.is_share
+        else formatter([finding.estimate, low, high], signed=signed)
     )
-    where = f" (weakest part, {outcome.label})" if outcome.label and len(outcome.rows) > 1 else ""
-    parts = [f"estimate{where}: {show(outcome.estimate)}"]
+    where = f" (weakest part, {finding.label})" if finding.label and len(finding.rows) > 1 else ""
+    parts = [f"estimate{where}: {show(finding.estimate)}"]
     if math.isfinite(high - low):
         parts.append(f"{interval_name(question.alpha)} [{show(low)}, {show(high)}]")
     if question.is_bayesian:
-        parts.append(f"the claim's probability is {1 - outcome.decision.p_for:.3f}")
+        parts.append(f"the claim's probability is {1 - finding.decision.p_for:.3f}")
     else:
-        parts.append(f"p = {outcome.decision.p_for:.2g}")
+        parts.append(f"p = {finding.decision.p_for:.2g}")
     return ", ".join(parts)
 
 
-def worst_note(rows: Sequence[Row]) -> str:
+def worst_note(rows: Sequence[DatasetFinding]) -> str:
     worst = min(rows, key=lambda row: (row.goal.slack(row.sample.mean), row.label))
     mean = worst.sample.mean
     show = formatter([mean], signed=worst.sample.is_difference)
     return f"worst dataset: {worst.label} ({show(mean)})"
 
 
-def cautions(outcome: Outcome, question: Question) -> Iterator[tuple[str | None, str]]:
+def cautions(finding: Finding, question: Question) -> Iterator[tuple[str | None, str]]:
     """Yield what a reader should know of the evidence, each with its mark if it has one."""
-    rows = outcome.rows
+    rows = finding.rows
     if identical := [row for row in rows if row.is_identical]:
         yield "identical" if len(identical) == len(rows) else None, _identical(identical, rows)
         goal, tested = identical[0].goal, rows_behind([identical[0].sample])
@@ -55,13 +55,13 @@ def cautions(outcome: Outcome, question: Question) -> Iterator[tuple[str | None,
         yield None, f"copies of a split add nothing and count once, on {listing(copied)}"
     if pooled := [row.label for row in rows if row.sample.pooled]:
         yield "pooled", f"pooled on {listing(pooled)}: each repeat's predictions are scored as one"
-    yield from limits(outcome, question)
-    if outcome.fragile:
-        reasons = "; ".join(outcome.fragile[:3]) + "; ..." * (len(outcome.fragile) > 3)
+    yield from limits(finding, question)
+    if finding.fragile:
+        reasons = "; ".join(finding.fragile[:3]) + "; ..." * (len(finding.fragile) > 3)
         yield "fragile", f"fragile: {reasons}"
 
 
-def _identical(identical: Sequence[Row], rows: Sequence[Row]) -> str:
+def _identical(identical: Sequence[DatasetFinding], rows: Sequence[DatasetFinding]) -> str:
     sample = identical[0].sample
     where = "" if len(identical) == len(rows) else f" on {listing(r.label for r in identical)}"
     if sample.is_against_baseline:
@@ -75,11 +75,11 @@ def _identical(identical: Sequence[Row], rows: Sequence[Row]) -> str:
     return f"the arms are identical{where}: {reason}"
 
 
-def what_would_help(outcome: Outcome, question: Question) -> str:
+def what_would_help(finding: Finding, question: Question) -> str:
     """Say what evidence is likely to settle an inconclusive claim."""
-    _, low, high, *_ = outcome.decision
-    sample = outcome.rows[0].sample
-    by_rank = outcome.pooled > 1 and question.across == "typical"
+    _, low, high, *_ = finding.decision
+    sample = finding.rows[0].sample
+    by_rank = finding.pooled > 1 and question.across == "typical"
     if not by_rank and not math.isfinite(high - low):
         if sample.pooled or sample.design.kind == "holdout":
             return "what would help: more test rows, above all of the rarest class"
@@ -91,7 +91,7 @@ def what_would_help(outcome: Outcome, question: Question) -> str:
             sample.design.kind, "groups" if sample.design.grouped else "rows"
         )
     )
-    slack = outcome.goal.slack(outcome.estimate)
+    slack = finding.goal.slack(finding.estimate)
     factor = ((high - low) / 2 / slack) ** 2 if slack > 0 else math.inf
     if slack <= 0:
         advice = f"more {more} might refute it, as the estimate itself is not inside the claim"
@@ -111,11 +111,11 @@ def what_would_help(outcome: Outcome, question: Question) -> str:
     return f"what would help: {advice}"
 
 
-def evidence_note(outcome: Outcome, unit: str) -> str:
-    samples = [row.sample for row in outcome.rows]
-    test = f"test: {outcome.method}"
-    if outcome.pooled > 1:
-        test += f" over {outcome.pooled} {unit}s"
+def evidence_note(finding: Finding, row_noun: str) -> str:
+    samples = [row.sample for row in finding.rows]
+    test = f"test: {finding.method}"
+    if finding.pooled > 1:
+        test += f" over {finding.pooled} {row_noun}s"
     kind = samples[0].design.kind
     if kind == "table":
         return test

@@ -1,4 +1,4 @@
-"""Putting a judged claim into words, and announcing it."""
+"""Putting a judged claim into words."""
 
 from __future__ import annotations
 
@@ -6,16 +6,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
+from typing import NamedTuple
 
-from pytest_mlexp.claims.context import TestContext, running_test
-from pytest_mlexp.claims.outcome import Outcome, Row
-from pytest_mlexp.claims.question import Arm, Question, shared_conditions
+from pytest_mlexp.claims.context import TestContext
+from pytest_mlexp.claims.finding import DatasetFinding, Finding
+from pytest_mlexp.claims.question import Question
 from pytest_mlexp.claims.text import notes
 from pytest_mlexp.claims.text.table import formatter, table_lines
-from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.records import Claim, ClaimRow
-from pytest_mlexp.scores.pairing import crossed_factors, unit_of
-from pytest_mlexp.scores.selection import describe
+from pytest_mlexp.scores.selection import Selection, describe, shared_filters
 from pytest_mlexp.stats.rounding import snap
 from pytest_mlexp.words import counted
 
@@ -32,77 +31,67 @@ class Wording:
     subject: str | None = None  # in place of the first arm's name
     failure: str = "worse"  # what a dataset that refutes it is called
     ends: Sequence[tuple[float, float]] = ()  # for a trend: each row's last and first mean
-    unit: str = "dataset"  # what a row is
+    row_noun: str = "dataset"  # what a row is
     is_bound: bool = False
     is_crossing: bool = False
     written_to: str | None = None  # the baseline file, if the scores go there unjudged
-    marks: Sequence[str] = ()
     after_evidence: Sequence[str] = ()
     closing: Sequence[str] = ()
+
+
+class JudgedClaim(NamedTuple):
+    """A claim with its answer. Nobody hears of it until Results announces it as a Verdict."""
+
+    arms: Sequence[Selection]
+    finding: Finding
+    question: Question
+    wording: Wording
 
 
 def margin_text(margin: float, question: Question) -> str:
     return f"{100 * margin:.4g}%" if question.relative else f"{margin:.4g}"
 
 
-def announce(
-    arms: Sequence[Arm], outcome: Outcome, question: Question, wording: Wording
-) -> Verdict:
-    """Make the verdict, and tell the running test of it."""
-    test = running_test()
-    verdict = Verdict(_record(arms, outcome, question, wording, test))
-    if test:
-        test.verdicts.append(verdict)
-        test.record(verdict.record)
-    else:
-        arms[0].series[0].source.record(verdict.record)
-    return verdict
-
-
-def _record(
-    arms: Sequence[Arm],
-    outcome: Outcome,
-    question: Question,
-    wording: Wording,
-    test: TestContext | None,
-) -> Claim:
+def as_record(judged: JudgedClaim, test: TestContext | None) -> Claim:
+    """Write out a verdict, for the test in which it was made if there is one."""
+    arms, finding, question, wording = judged
     claim = _claim(arms, question, wording)
-    headline = f"{outcome.status.upper()}: {claim}: {_summary(outcome, question, wording)}"
-    rows = [_row(row, wording, position) for position, row in enumerate(outcome.rows)]
-    cautions = [] if wording.written_to else list(notes.cautions(outcome, question))
+    headline = f"{finding.status.upper()}: {claim}: {_summary(finding, question, wording)}"
+    rows = [_row(row, wording, position) for position, row in enumerate(finding.rows)]
+    cautions = [] if wording.written_to else list(notes.cautions(finding, question))
     lines = [
-        *_findings(outcome, question, wording),
+        *_findings(finding, question, wording),
         *(text for _, text in cautions),
         *_left_out(arms),
-        *_advice(outcome, question, wording),
-        notes.evidence_note(outcome, wording.unit),
+        *_advice(finding, question, wording),
+        notes.evidence_note(finding, wording.row_noun),
         *wording.after_evidence,
         *([f"rerun: {test.rerun_command()}"] if test else []),
         *wording.closing,
     ]
-    p_value = 1.0 if outcome.is_identical else _plain(outcome.decision.p_for)
+    p_value = 1.0 if finding.is_identical else _plain(finding.decision.p_for)
     return Claim(
         test=test.node_id if test else None,
         claim=claim,
-        status=outcome.status,
-        estimate=_plain(outcome.estimate),
-        low=_plain(outcome.decision.low),
-        high=_plain(outcome.decision.high),
+        status=finding.status,
+        estimate=_plain(finding.estimate),
+        low=_plain(finding.decision.low),
+        high=_plain(finding.decision.high),
         p_value=None if question.is_bayesian else p_value,
-        method=outcome.method,
+        method=finding.method,
         metric=question.metric.name,
         greater_is_better=question.metric.greater_is_better,
         arms=tuple(wording.headings),
         rows=tuple(rows),
         headline=headline,
         notes=tuple(lines),
-        text="\n  ".join([headline, *_table(rows, outcome, question, wording), *lines]),
-        marks=(*wording.marks, *dict.fromkeys(mark for mark, _ in cautions if mark)),
+        text="\n  ".join([headline, *_table(rows, finding, question, wording), *lines]),
+        marks=(*["weak"] * finding.is_weak, *dict.fromkeys(mark for mark, _ in cautions if mark)),
         details={
             "alpha": question.alpha,
             "across": question.across,
             "identity": question.metric.identity,
-            **outcome.details,
+            **finding.details,
         },
     )
 
@@ -111,11 +100,11 @@ def _plain(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _claim(arms: Sequence[Arm], question: Question, wording: Wording) -> str:
-    shared = shared_conditions(arms)
+def _claim(arms: Sequence[Selection], question: Question, wording: Wording) -> str:
+    shared = shared_filters(arms)
     options = ", ".join([question.metric.name, *wording.stated, *question.stated])
     text = f"{wording.subject or arms[0].name(shared)} {wording.predicate} ({options})"
-    first, *others = dict.fromkeys(unit_of(one) for arm in arms for one in arm.series)
+    first, *others = dict.fromkeys(one.unit for arm in arms for one in arm.series)
     if first.dataset and not others:
         text += f" on {first}"
         shared = [one for one in shared if one != f"dataset={first.dataset}"]
@@ -123,28 +112,28 @@ def _claim(arms: Sequence[Arm], question: Question, wording: Wording) -> str:
     return f"{text} where {' and '.join(shared)}" if shared else text
 
 
-def _fixed_levels(arms: Sequence[Arm]) -> list[str]:
+def _fixed_levels(arms: Sequence[Selection]) -> list[str]:
     """Name the factors that were given one level, which no selection has had to mention."""
     series = [one for arm in arms for one in arm.series]
-    selected = " ".join(condition for arm in arms for condition in arm.conditions)
+    selected = " ".join(words for arm in arms for words in arm.filters)
     return [
         describe(name, level)
-        for name, level in crossed_factors(series[0]).items()
+        for name, level in series[0].crossed_factors.items()
         if name not in selected
-        and all(crossed_factors(one).get(name, ...) == level for one in series)
+        and all(one.crossed_factors.get(name, ...) == level for one in series)
     ]
 
 
-def _summary(outcome: Outcome, question: Question, wording: Wording) -> str:
-    rows, status = outcome.rows, outcome.status
+def _summary(finding: Finding, question: Question, wording: Wording) -> str:
+    rows, status = finding.rows, finding.status
     if wording.written_to:
         return f"recorded for {wording.written_to}"
-    if outcome.is_identical:
+    if finding.is_identical:
         return "the arms are identical"
     if wording.is_crossing:
         failed = "not so" if status == "refuted" else "too close to call"
         ends = "behind at the start and ahead at the end"
-        return ends if status == "holds" else f"{failed} at {outcome.label}"
+        return ends if status == "holds" else f"{failed} at {finding.label}"
     direction = 1 if wording.is_bound else question.direction
     up, down = ("higher", "lower") if wording.is_bound else ("better", "worse")
     gaps = [row.sample.mean - row.goal.reference for row in rows]
@@ -153,12 +142,12 @@ def _summary(outcome: Outcome, question: Question, wording: Wording) -> str:
         size = abs(float(leads[0]))
         found = f"{up if leads[0] > 0 else down} by {formatter([size])(size)}" if size else "level"
         return f"{found}, too close to call" if status == "inconclusive" else found
-    datasets = {unit_of(row.sample.pair.a) for row in rows}
-    whole = f"of {len(rows)} {wording.unit if len(datasets) == len(rows) else 'comparison'}s"
+    datasets = {row.sample.pair.a.unit for row in rows}
+    whole = f"of {len(rows)} {wording.row_noun if len(datasets) == len(rows) else 'comparison'}s"
     if question.across == "each" or len(datasets) == 1:
         count = sum(row.decision is not None and row.decision.status == status for row in rows)
         failure = (
-            ("not so" if wording.ends else "not better") if outcome.goal.strict else wording.failure
+            ("not so" if wording.ends else "not better") if finding.goal.strict else wording.failure
         )
         word = {"holds": "shown", "refuted": failure, "inconclusive": "too close to call"}[status]
         return f"{word} on {count} {whole}"
@@ -166,7 +155,7 @@ def _summary(outcome: Outcome, question: Question, wording: Wording) -> str:
     return f"{up} on {wins} {whole}, tied on {ties}, {down} on {losses}"
 
 
-def _row(row: Row, wording: Wording, position: int) -> ClaimRow:
+def _row(row: DatasetFinding, wording: Wording, position: int) -> ClaimRow:
     sample, decision = row.sample, row.decision
     b: float | None
     if wording.ends:
@@ -187,51 +176,51 @@ def _row(row: Row, wording: Wording, position: int) -> ClaimRow:
 
 
 def _table(
-    rows: Sequence[ClaimRow], outcome: Outcome, question: Question, wording: Wording
+    rows: Sequence[ClaimRow], finding: Finding, question: Question, wording: Wording
 ) -> list[str]:
     hidden = []
     if len(rows) > _MOST_ROWS:
-        slack = [row.goal.slack(row.sample.mean) for row in outcome.rows]
+        slack = [row.goal.slack(row.sample.mean) for row in finding.rows]
         order = sorted(range(len(rows)), key=lambda i: (rows[i].status == "holds", slack[i]))
         hidden = [f"... and {len(rows) - _MOST_ROWS} more that do better; see verdict.record.rows"]
         rows = [rows[i] for i in order[:_MOST_ROWS]]
     headings = [
-        wording.unit if outcome.rows[0].sample.design.kind != "trials" else "",
+        wording.row_noun if finding.rows[0].sample.design.kind != "trials" else "",
         *wording.headings,
     ]
-    if outcome.rows[0].sample.is_against_baseline:  # which came first, and so is shown first
+    if finding.rows[0].sample.is_against_baseline:  # which came first, and so is shown first
         headings[1:] = reversed(headings[1:])
         rows = [replace(row, a=row.b, b=row.a) for row in rows if row.b is not None]
     if len(wording.headings) > 1:
         headings.append("trend" if wording.ends else "difference")
-    statuses = len(rows) > 1 and outcome.pooled == 1 and outcome.status != "holds"
+    statuses = len(rows) > 1 and finding.pooled == 1 and finding.status != "holds"
     return [*table_lines(rows, headings, alpha=question.alpha, statuses=statuses), *hidden]
 
 
-def _findings(outcome: Outcome, question: Question, wording: Wording) -> list[str]:
+def _findings(finding: Finding, question: Question, wording: Wording) -> list[str]:
     lines = []
-    if not outcome.is_identical:
-        lines.append(notes.estimate_note(outcome, question))
-        datasets = {unit_of(row.sample.pair.a) for row in outcome.rows}
+    if not finding.is_identical:
+        lines.append(notes.estimate_note(finding, question))
+        datasets = {row.sample.pair.a.unit for row in finding.rows}
         if (
             len(datasets) > 1
-            and wording.unit == "dataset"
-            and (outcome.goal.strict or outcome.pooled > 1)
+            and wording.row_noun == "dataset"
+            and (finding.goal.strict or finding.pooled > 1)
         ):
-            lines.append(notes.worst_note(outcome.rows))
-    return [*lines, *outcome.notes]
+            lines.append(notes.worst_note(finding.rows))
+    return [*lines, *finding.notes]
 
 
-def _left_out(arms: Sequence[Arm]) -> list[str]:
-    failed = {unit_of(one) for arm in arms for one in arm.series if one.error is not None}
+def _left_out(arms: Sequence[Selection]) -> list[str]:
+    failed = {one.unit for arm in arms for one in arm.series if one.error is not None}
     return [f"left out: {counted(len(failed), 'failed point')}"] if failed else []
 
 
-def _advice(outcome: Outcome, question: Question, wording: Wording) -> list[str]:
-    if outcome.status != "inconclusive":
+def _advice(finding: Finding, question: Question, wording: Wording) -> list[str]:
+    if finding.status != "inconclusive":
         return []
     lines = []
-    needed, goal = outcome.margin_needed, outcome.goal
+    needed, goal = finding.margin_needed, finding.goal
     has_margin = not (wording.ends or wording.is_crossing or question.is_bayesian)
     if has_margin and math.isfinite(needed):
         # Rounding away from the interval keeps the advice true.
@@ -245,6 +234,6 @@ def _advice(outcome: Outcome, question: Question, wording: Wording) -> list[str]
             lines.append(f"what would hold: by={-size:g}")
         else:
             relative = ", relative=True" * question.relative
-            across = f', across="{question.across}"' * (outcome.pooled > 1)
+            across = f', across="{question.across}"' * (finding.pooled > 1)
             lines.append(f"what would hold: no_worse_than with margin={size:g}{relative}{across}")
-    return [*lines, notes.what_would_help(outcome, question)]
+    return [*lines, notes.what_would_help(finding, question)]

@@ -1,32 +1,16 @@
-"""Results and claims as HTML, for notebooks."""
+"""A verdict as HTML, for notebooks and reports."""
 
 from __future__ import annotations
 
 from html import escape
-from typing import TYPE_CHECKING
 
 from pytest_mlexp.claims.text.table import interval_name, row_cells
 from pytest_mlexp.records import Claim, ClaimRow
 
-if TYPE_CHECKING:
-    from pytest_mlexp.results.results import Results
-
 MAX_ROWS = 40
 _COLOURS = {"holds": "#1a7f37", "refuted": "#cf222e", "inconclusive": "#9a6700"}
 # Jupyter would otherwise typeset a name such as "$x$" as mathematics.
-_NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
-
-
-def results_html(results: Results) -> str:
-    """Return the mean scores as a table, or the failed points if there are any."""
-    failed = results.failed
-    if len(failed):
-        title, frame = "Failed points; without_failed() leaves them out", failed
-    else:
-        title, frame = f"Mean {results.metric().name}", results.table()
-    table = frame.to_html(max_rows=MAX_ROWS, max_cols=MAX_ROWS, float_format="{:.4g}".format)
-    summary = escape(repr(results)[1:-1])
-    return f"<div {_NO_MATHS}><p><b>{summary}</b><br>{escape(title)}</p>{table}</div>"
+NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
 
 
 def claim_html(claim: Claim) -> str:
@@ -35,7 +19,7 @@ def claim_html(claim: Claim) -> str:
     lines = [_row("th", headings), *(_row("td", row) for row in rows[:MAX_ROWS])]
     more = [f"and {len(rows) - MAX_ROWS} more rows in record.rows"] if rows[MAX_ROWS:] else []
     return (
-        f'<div {_NO_MATHS} style="border-left:4px solid {_COLOURS[claim.status]};padding:0 1em">'
+        f'<div {NO_MATHS} style="border-left:4px solid {_COLOURS[claim.status]};padding:0 1em">'
         f"<p><b>{escape(claim.headline)}</b></p><table>{''.join(lines)}</table>"
         f"<p>{'<br>'.join(map(escape, [*more, *claim.notes]))}</p></div>"
     )

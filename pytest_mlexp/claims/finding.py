@@ -1,4 +1,4 @@
-"""Judged goals, and combining several that must all hold."""
+"""What judging a claim finds, before it is put into words."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.records import WORST_FIRST, Status
-from pytest_mlexp.stats.decision import Decision, Goal, holm
+from pytest_mlexp.stats.decision import Decision, Goal
 
 
-class Row(NamedTuple):
+class DatasetFinding(NamedTuple):
     """What one dataset says by itself."""
 
     label: str
@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Finding:
     """A judged goal. Where several were combined, the numbers are those of the weakest."""
 
     decision: Decision
@@ -40,8 +40,9 @@ class Outcome:
     goal: Goal  # in the units of the estimate
     method: str
     label: str = ""  # where the numbers come from, if not from all the rows
-    rows: tuple[Row, ...] = ()
+    rows: tuple[DatasetFinding, ...] = ()
     pooled: int = 1  # how many independent datasets stand behind the estimate
+    is_weak: bool = False  # whether it holds by the mean alone, and not by its interval
     is_share: bool = False  # whether the estimate is relative to the other arm's score
     margin_needed: float = 0.0  # see Goal.margin_for; in the units of the claim's own margin
     fragile: tuple[str, ...] = ()  # why the verdict could flip
@@ -56,8 +57,8 @@ class Outcome:
     def is_identical(self) -> bool:
         return all(row.is_identical for row in self.rows)
 
-    def within(self, name: str) -> Outcome:
-        """Return the outcome with its labels marked as belonging to one part of a claim."""
+    def within(self, name: str) -> Finding:
+        """Return the finding with its labels marked as belonging to one part of a claim."""
         rows = tuple(row._replace(label=f"{name}: {row.label}") for row in self.rows)
         return replace(
             self,
@@ -67,23 +68,7 @@ class Outcome:
         )
 
 
-def all_of(outcomes: Sequence[Outcome], alpha: float) -> Outcome:
-    """Hold if every part holds; be refuted only by a part that survives Holm's adjustment."""
-    if len(outcomes) == 1:
-        return outcomes[0]
-    adjusted = holm([outcome.decision.p_against for outcome in outcomes])
-    parts = [_adjust(part, p, alpha) for part, p in zip(outcomes, adjusted, strict=True)]
-    worst = weakest(parts)
-    deciding = [part for part in parts if part.status == worst.status]
-    can_flip = worst.status == "holds" or all(part.fragile for part in deciding)
-    return replace(
-        worst,
-        decision=worst.decision._replace(p_against=min(adjusted)),
-        fragile=tuple(reason for part in deciding for reason in part.fragile) if can_flip else (),
-    )
-
-
-def weakest(parts: Sequence[Outcome]) -> Outcome:
+def weakest(parts: Sequence[Finding]) -> Finding:
     """Return the part that does least for a claim, with the rows and notes of all."""
     worst = max(
         parts,
@@ -98,22 +83,7 @@ def weakest(parts: Sequence[Outcome]) -> Outcome:
         worst,
         method=" and ".join(sorted({part.method for part in parts})),
         rows=tuple(row for part in parts for row in part.rows),
+        is_weak=worst.status == "holds" and any(part.is_weak for part in parts),
         margin_needed=max(part.margin_needed for part in parts),
         notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
     )
-
-
-def overrule(outcome: Outcome, status: Status, note: str) -> Outcome:
-    """Return the outcome with another status, and the reason for it."""
-    decision = outcome.decision._replace(status=status)
-    rows = outcome.rows
-    if len(rows) == 1:
-        rows = (rows[0]._replace(decision=decision),)
-    return replace(outcome, decision=decision, rows=rows, notes=(*outcome.notes, note))
-
-
-def _adjust(outcome: Outcome, p_against: float, alpha: float) -> Outcome:
-    if outcome.status != "refuted" or p_against <= alpha:
-        return outcome
-    note = "an interval lies outside the claim, but among this many that could be chance (Holm)"
-    return overrule(outcome, "inconclusive", note)
