@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from pytest_mlexp.data.describe import describe
-from pytest_mlexp.data.masking import without_cells
+from pytest_mlexp.data.guards.masking import without_cells
 from pytest_mlexp.data.table import Table
 from pytest_mlexp.secrecy import conceal, scrub
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FoldScores = NDArray[np.float64]
+ScoreArray = NDArray[np.float64]
 
 
 class Stack:
@@ -37,42 +37,42 @@ class Stack:
     def sum(self, values: Any) -> NDArray[Any]:
         return np.bincount(self.fold, self.weights * values, len(self.sizes))
 
-    def mean(self, values: Any) -> FoldScores:
+    def mean(self, values: Any) -> ScoreArray:
         return self.sum(values) / np.bincount(self.fold, self.weights, len(self.sizes))
 
     @cached_property
-    def confusion(self) -> tuple[FoldScores, FoldScores, FoldScores]:
+    def confusion(self) -> tuple[ScoreArray, ScoreArray, ScoreArray]:
         """The weight of hits, of true labels and of predicted labels, by fold and class."""
         hits = self.by_class(self.y, self.weights * (self.y == self.predicted))
         true = self.by_class(self.y, self.weights)
         return hits, true, self.by_class(self.predicted, self.weights)
 
-    def by_class(self, labels: NDArray[Any], weights: FoldScores | None) -> NDArray[Any]:
+    def by_class(self, labels: NDArray[Any], weights: ScoreArray | None) -> NDArray[Any]:
         cells = np.bincount(
             self.fold * self.classes + labels, weights, len(self.sizes) * self.classes
         )
         return cells.reshape(-1, self.classes)
 
     @cached_property
-    def residuals(self) -> FoldScores:
+    def residuals(self) -> ScoreArray:
         residuals = self.y.astype(float) - self.predicted
         return np.where(np.isfinite(residuals), residuals, np.nan)
 
 
-def accuracy(stack: Stack) -> FoldScores:
+def accuracy(stack: Stack) -> ScoreArray:
     return stack.mean(stack.y == stack.predicted)
 
 
-def error_rate(stack: Stack) -> FoldScores:
+def error_rate(stack: Stack) -> ScoreArray:
     return 1 - accuracy(stack)
 
 
-def balanced_accuracy(stack: Stack) -> FoldScores:
+def balanced_accuracy(stack: Stack) -> ScoreArray:
     hits, true, _ = stack.confusion
     return _ratio(hits, true).sum(axis=1, where=true > 0) / (true > 0).sum(axis=1)
 
 
-def matthews(stack: Stack) -> FoldScores:
+def matthews(stack: Stack) -> ScoreArray:
     hits, true, predicted = stack.confusion
     total = true.sum(axis=1)
     covariance = hits.sum(axis=1) * total - (true * predicted).sum(axis=1)
@@ -85,8 +85,8 @@ def matthews(stack: Stack) -> FoldScores:
 
 
 def _averaged(
-    terms: Callable[..., tuple[FoldScores, FoldScores]], average: str, stack: Stack
-) -> FoldScores:
+    terms: Callable[..., tuple[ScoreArray, ScoreArray]], average: str, stack: Stack
+) -> ScoreArray:
     above, below = terms(*stack.confusion)
     if average == "micro":
         return _ratio(above.sum(axis=1), below.sum(axis=1))
@@ -100,7 +100,7 @@ def _averaged(
     return _ratio((by_class * shares).sum(axis=1, where=shares > 0), shares.sum(axis=1))
 
 
-def roc_auc(stack: Stack) -> FoldScores:
+def roc_auc(stack: Stack) -> ScoreArray:
     ends = stack.sizes.cumsum()
     scores = stack.predicted if stack.predicted.ndim == 1 else stack.predicted[:, 1]
     areas = np.full(len(ends), np.nan)
@@ -114,28 +114,28 @@ def roc_auc(stack: Stack) -> FoldScores:
     return areas
 
 
-def log_loss(stack: Stack) -> FoldScores:
+def log_loss(stack: Stack) -> ScoreArray:
     tiny = np.finfo(stack.predicted.dtype).eps
     chosen = stack.predicted[np.arange(len(stack.y)), stack.y].clip(tiny, 1 - tiny)
     valid = ((stack.predicted >= 0) & (stack.predicted <= 1 + 100 * tiny)).all(axis=1)
     return stack.mean(np.where(valid, -np.log(chosen.astype(float)), np.nan))
 
 
-def squared_error(stack: Stack) -> FoldScores:
+def squared_error(stack: Stack) -> ScoreArray:
     return stack.mean(stack.residuals**2)
 
 
-def r2(stack: Stack) -> FoldScores:
+def r2(stack: Stack) -> ScoreArray:
     unexplained = stack.sum(stack.residuals**2)
     total = stack.sum((stack.y - stack.mean(stack.y)[stack.fold]) ** 2)
     return 1 - _ratio(unexplained, total)
 
 
-def _ratio(above: FoldScores, below: FoldScores) -> FoldScores:
+def _ratio(above: ScoreArray, below: ScoreArray) -> ScoreArray:
     return np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
 
 
-_TERMS: dict[str, Callable[..., tuple[FoldScores, FoldScores]]] = {
+_TERMS: dict[str, Callable[..., tuple[ScoreArray, ScoreArray]]] = {
     "precision": lambda hits, true, predicted: (hits, predicted),
     "recall": lambda hits, true, predicted: (hits, true),
     "f1": lambda hits, true, predicted: (2 * hits, true + predicted),
@@ -143,7 +143,7 @@ _TERMS: dict[str, Callable[..., tuple[FoldScores, FoldScores]]] = {
 }
 _AVERAGES = {"": "binary", "_macro": "macro", "_micro": "micro", "_weighted": "weighted"}
 
-Formula = Callable[[Stack], FoldScores]
+Formula = Callable[[Stack], ScoreArray]
 
 FOR_CLASSES: dict[str, Formula] = {
     "accuracy": accuracy,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_mlexp.data.dataset import Dataset
-from pytest_mlexp.data.masking import without_cells
+from pytest_mlexp.data.guards.masking import without_cells
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.records import POINT, Design
 from pytest_mlexp.secrecy import scrub

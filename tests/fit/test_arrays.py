@@ -27,6 +27,7 @@ X = pd.DataFrame(rng.random((60, 3)) / 3, columns=["a", "b", "c"]).assign(
 Y = 1 + X.a.to_numpy() + rng.random(60) / 9
 CLASSES = np.argsort(np.argsort(Y)) // 20
 SPLITS = list(KFold(2).split(X))
+QUICK = {"Cs": 2, "max_subpopulation": 20}  # for the two whose defaults take seconds
 
 
 def listed():
@@ -35,6 +36,7 @@ def listed():
             step = kind()
         except TypeError:  # it wraps another estimator
             continue
+        vars(step).update({name: value for name, value in QUICK.items() if hasattr(step, name)})
         if ignores_names(step) and "MultiTask" not in kind.__name__:
             if is_classifier(step) or is_regressor(step):
                 yield pytest.param(step, id=kind.__name__)
