@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Generator
 from functools import cache, cached_property
@@ -55,6 +56,7 @@ class Runner:
         self._process = os.getpid()
         token = root_seed.set(role.settings.seed)
         config.add_cleanup(lambda: root_seed.reset(token))
+        config.add_cleanup(gc.unfreeze)  # after pytest's own cleanups; see pytest_unconfigure
 
     @cached_property
     def _shaping(self) -> list[str]:
@@ -174,6 +176,12 @@ class Runner:
         if parametrize.is_experiment(item):
             internals.mask_report(report)
         return report
+
+    def pytest_unconfigure(self) -> None:
+        # pytest now collects garbage up to five times, to find errors in __del__. Each pass takes
+        # 0.1 s with scikit-learn loaded. One finds them, and freezing makes the others free.
+        gc.collect()
+        gc.freeze()
 
     def _current(self) -> TestContext:
         assert self._test is not None

@@ -1,10 +1,13 @@
 """Living with pytest's own plugins, with other people's, and with tests that are no experiments."""
 
 import json
+import multiprocessing
 import os
 from xml.etree import ElementTree
 
 import pytest
+
+from pytest_mlexp.errors import UsageError
 
 COIN = """
     import pytest
@@ -153,3 +156,38 @@ def test_junit_has_the_claims_where_its_schema_allows_them(project, family, pare
     assert "red\\x1b[31m" in entry.get("name")
     assert entry.get("value").startswith("HOLDS")
     assert "\x1b" not in run.output
+
+
+def test_pytest_still_hears_of_an_error_in_the_last_garbage(project):
+    project.write(
+        "test_garbage.py",
+        """
+        import gc
+
+        class Leaky:
+            def __del__(self): raise OSError("never closed")
+
+        def test_it(mlexp):
+            gc.disable()
+            leaky = Leaky()
+            leaky.me = leaky
+        """,
+    )
+    run = project.run("-Werror::pytest.PytestUnraisableExceptionWarning")
+
+    assert run.code != 0
+    assert "never closed" in run.output
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_lab_refuses_to_work_in_a_forked_process(lab):
+    def use_it():
+        with pytest.raises(UsageError, match="belongs to another process"):
+            lab.trials(lambda rng: {"x": rng.random()}, repeats=2)
+
+    child = multiprocessing.get_context("fork").Process(target=use_it)
+    child.start()
+    child.join()
+
+    assert child.exitcode == 0
