@@ -166,7 +166,9 @@ def test_what_the_fit_writes_is_no_input(checkout):
             with tempfile.TemporaryDirectory() as folder:
                 np.save(f'{folder}/a.npy', [1])
                 np.load(f'{folder}/a.npy')
-            with tempfile.NamedTemporaryFile() as file: Path(file.name).read_text()
+            with tempfile.NamedTemporaryFile(delete=False) as file: pass
+            Path(file.name).read_text()
+            os.remove(file.name)
         """
     model = checkout(source)
     assert [watched(model.fit), watched(model.fit)] == ["", ""]

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import sys
 import threading
 from types import FrameType
@@ -11,7 +12,8 @@ from pytest_mlexp.fingerprint.origins import library_of_file
 from pytest_mlexp.fingerprint.paths import ABSENT, portable
 from pytest_mlexp.fingerprint.watching import readers
 
-_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+# joblib looks for Linux's limits on Windows too. There, C:\dev may well hold a project.
+_SYSTEM_PATH = re.compile(r"/(proc|sys|dev)/|\w:\\sys\\fs\\cgroup\\")
 
 
 class ReadLog:
@@ -103,6 +105,6 @@ class ReadLog:
 
 def is_input(path: str) -> bool:
     """Say whether a file is the project's, and not the system's or a library's."""
-    if path.startswith(_SYSTEM_FOLDERS) or "__pycache__" in path:
+    if _SYSTEM_PATH.match(path) or "__pycache__" in path:
         return False
     return library_of_file(path) is None
