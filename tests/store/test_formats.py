@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from alembic import command
-from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from pytest_mlexp.hashing import digest
@@ -37,44 +35,34 @@ def test_the_listed_formats_are_the_migrations():
     assert [script.revision for script in revisions][::-1] == list(formats.FORMATS)
 
 
-def test_a_new_database_equals_a_migrated_one(location):
+def restore(location, name, *changes):
+    """Make a database from a dump that the version of its time wrote."""
+    if is_url(location):
+        import psycopg
+
+        with psycopg.connect(location) as connection:
+            connection.execute(";".join([(DUMPS / f"{name}-postgres.sql").read_text(), *changes]))
+    else:
+        with closing(sqlite3.connect(location)) as connection:
+            connection.executescript(";".join([(DUMPS / f"{name}.sql").read_text(), *changes]))
+
+
+def definitions_after(build, location):
     database = connect(location, create=True)
-    found = []
-    for build in (formats.create, formats.migrate):
-        with database.engine.connect() as connection:  # rolled back at the end
-            database.begin_write(connection, 1)
-            build(connection)
-            queries = DEFINITIONS[connection.dialect.name]
-            found.append({tuple(row) for sql in queries for row in connection.exec_driver_sql(sql)})
-            assert formats.stored_format(connection) == formats.FORMATS[-1]
-    database.engine.dispose()
-
-    assert len(found[0]) > 30
-    assert found[0] == found[1]
+    with closing(database), database.engine.connect() as connection:  # rolled back at the end
+        database.begin_write(connection, 1)
+        build(connection)
+        assert formats.stored_format(connection) == formats.FORMATS[-1]
+        queries = DEFINITIONS[connection.dialect.name]
+        return {tuple(row) for sql in queries for row in connection.exec_driver_sql(sql)}
 
 
-def restore(location, format, *changes):
-    """Make a database from a dump. PostgreSQL gets its tables from the migrations up to then."""
-    with closing(sqlite3.connect(":memory:" if is_url(location) else location)) as dump:
-        dump.executescript(";".join([(DUMPS / f"{format}.sql").read_text(), *changes]))
-        if is_url(location):
-            copy_to_postgres(dump, location, format)
+def test_a_new_database_equals_a_migrated_one(location):
+    new = definitions_after(formats.create, location)
+    restore(location, "0001")
 
-
-def copy_to_postgres(dump, url, format):
-    database = connect(url, create=True)
-    with database.engine.connect() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(formats.MIGRATIONS))
-        command.upgrade(config, format)
-        for kind, name, sql in dump.execute("select type, name, sql from sqlite_master"):
-            if kind == "view":
-                connection.exec_driver_sql(sql)
-            elif kind == "table" and name != "mlexp_version":
-                for row in dump.execute(f"select * from {name}"):
-                    marks = ",".join(["%s"] * len(row))
-                    connection.exec_driver_sql(f"insert into {name} values ({marks})", row)
-    database.close()
+    assert len(new) > 30
+    assert definitions_after(formats.migrate, location) == new
 
 
 @pytest.mark.parametrize("format", formats.FORMATS)
