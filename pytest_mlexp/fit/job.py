@@ -113,8 +113,8 @@ class Job(ABC):
         """All that must have the same fingerprint in a process that is to fit this job."""
 
     @abstractmethod
-    def _fit(self, task: FoldGroup, caught: Caught) -> Iterator[list[Fit]]:
-        """Fit a task, a family at a time. Stop early where the rest would do better apart."""
+    def _fit(self, group: FoldGroup, caught: Caught) -> Iterator[list[Fit]]:
+        """Fit folds, a family at a time. Stop early where the rest would do better apart."""
 
     @abstractmethod
     def _score(self, fits: Sequence[Fit]) -> None:
@@ -144,8 +144,8 @@ class Job(ABC):
     def _watch(self) -> AbstractContextManager[Watch | None]:
         return Watch(self.examined or self.code) if any(self.watched) else nullcontext()
 
-    def fit(self, tasks: Sequence[FoldGroup], deliver: Deliver) -> None:
-        """Fit tasks and deliver their outcomes, or raise FitFailed.
+    def fit(self, groups: Sequence[FoldGroup], deliver: Deliver) -> None:
+        """Fit folds and deliver their results, or raise FitFailed.
 
         If they prove slow, it stops after some of them, so that the scheduler can share the rest.
         """
@@ -162,8 +162,8 @@ class Job(ABC):
             finished: list[Fit] = []
             started = delivered = time.perf_counter()
             try:
-                for task in tasks:
-                    for fits in self._fit(task, caught):
+                for group in groups:
+                    for fits in self._fit(group, caught):
                         finished += fits
                         if time.perf_counter() - delivered > DELIVERY_SECONDS:
                             self._hand_on(finished, inputs, deliver)

@@ -31,10 +31,6 @@ class Batch(NamedTuple):
     isolate: bool  # a process died fitting this experiment
     placement: Placement
 
-    @property
-    def tasks(self) -> list[FoldGroup]:
-        return self.groups
-
 
 class Watch(NamedTuple):
     """Start hearing of these experiments' folds. The reply is `Known`."""

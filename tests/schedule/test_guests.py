@@ -6,14 +6,16 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+import sklearn
 
+from pytest_mlexp.fingerprint import inputs_hold
 from pytest_mlexp.fit.job import Job
-from pytest_mlexp.fit.work import FoldGroup
+from pytest_mlexp.fit.work import FittedFold, FoldGroup
 from pytest_mlexp.schedule.messages import Batch, Deliver, Placement
 from pytest_mlexp.schedule.transport import Transport, take_apart
 from pytest_mlexp.schedule.workers import dask
 from pytest_mlexp.schedule.workers.process import ProcessWorker
-from pytest_mlexp.schedule.workers.protocol import Declined, Done
+from pytest_mlexp.schedule.workers.protocol import Assignment, Declined, Done
 from pytest_mlexp.schedule.workers.xdist import help_with
 
 LEVEL = 1
@@ -92,6 +94,38 @@ def test_a_helper_does_not_compare_with_a_fold_that_read_other_inputs(
     monkeypatch.setenv("LEVEL", "2")
 
     assert helped(names) == ([], True)
+
+
+def test_a_helper_fits_under_the_tests_scikit_learn_settings(job_of, send, helped):
+    with sklearn.config_context(working_memory=7):
+        names = send(job_of(lambda rng: {"memory": sklearn.get_config()["working_memory"]}))
+    [fold], _ = helped(names)
+
+    assert list(fold.scores.values()) == [7]
+
+
+@pytest.mark.parametrize("is_this_run", [True, False])
+def test_a_refit_that_differs_is_flagged_and_replaces_no_fold_of_this_run(job_of, is_this_run):
+    job, results = job_of(level), []
+    job.fit(BATCH.groups, results.extend)
+    fold = results[0].fold
+    old = fold._replace(scores=dict.fromkeys(fold.scores, 5), run=job.run if is_this_run else "old")
+    replace(job, previous={(0, 0): old}).fit(BATCH.groups, results.extend)
+
+    assert (results[1].disputed, results[1].differs) == (is_this_run, not is_this_run)
+    assert inputs_hold(results[1].fold.inputs, "another call") is not is_this_run
+
+
+def test_a_new_interpreters_fold_is_compared_where_another_process_has_differed(
+    job_of, send, helped
+):
+    job = job_of(level)
+    [fold], _ = helped(send(job))
+    tied = Assignment({"job": job}, BATCH._replace(placement=Placement.HERE))
+    wrong = fold._replace(scores=dict.fromkeys(fold.scores, 5))
+
+    assert ProcessWorker()._verify(tied, FittedFold(fold))
+    assert not ProcessWorker()._verify(tied, FittedFold(wrong))
 
 
 def on_dask(job, libraries=()):

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from pytest_mlexp import Dataset, FoldError, Lab, UsageError
-from tests.engine.oracle import cross_validated, values
+from tests.fit.oracle import cross_validated, values
 
 WINE = Dataset.from_sklearn("wine")
 SPLITS = list(KFold(6, shuffle=True, random_state=0).split(WINE.X))

@@ -62,7 +62,7 @@ class Assignment:
 
     @property
     def is_complete(self) -> bool:
-        return len(self.results) == sum(len(group.experiments) for group in self.batch.tasks)
+        return len(self.results) == sum(len(group.experiments) for group in self.batch.groups)
 
     def deliver(self, results: list[FoldResult]) -> None:
         self.results += results
@@ -72,11 +72,11 @@ class Assignment:
     def remaining(self) -> list[FoldGroup]:
         """Return the folds that have no result, in the batch's order."""
         if not self.results:
-            return self.batch.tasks
+            return self.batch.groups
         folds = [each if isinstance(each, Failure) else each.fold for each in self.results]
         done = {(fold.experiment, fold.split.key) for fold in folds}
         groups = []
-        for split, experiments in self.batch.tasks:
+        for split, experiments in self.batch.groups:
             key = self.job.splits[split].key
             if left := [at for at in experiments if (self.job.experiments[at], key) not in done]:
                 groups.append(FoldGroup(split, tuple(left)))
@@ -99,6 +99,8 @@ class Worker(Protocol):
 
     def end_call(self) -> None:
         """Abandon the running batches, and forget their jobs."""
+        return
 
     def close(self) -> None:
         """Let go of what was kept from call to call."""
+        return
