@@ -92,7 +92,6 @@ def _means(store: Store, run_id: int, metric: str) -> _Sheet:
 
 def _write_parquet(path: Path, columns: list[str], rows: Cells) -> None:
     try:
-        import pyarrow
         import pyarrow.parquet
     except ImportError:
         raise UsageError(

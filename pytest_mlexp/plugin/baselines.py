@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,7 +16,6 @@ class Baselines:
     """Collects the entries that tests propose, and writes each file once, when the run ends."""
 
     def __init__(self, root: Path) -> None:
-        self.written: list[str] = []
         self._root = root
         self._proposed: defaultdict[str, list[Mapping[str, Any]]] = defaultdict(list)
 
@@ -34,7 +33,8 @@ class Baselines:
         # --dist each repeats them.
         proposed += [entry for entry in entries if entry not in proposed]
 
-    def write(self) -> None:
+    def write(self, say: Callable[[str], None]) -> None:
+        """Write each file that has proposed entries, and give `say` a line for the summary."""
         for module, entries in sorted(self._proposed.items()):
             from pytest_mlexp.claims.gate.baseline import updated
 
@@ -46,4 +46,4 @@ class Baselines:
             except OSError as error:
                 draft.unlink(missing_ok=True)
                 raise UsageError(f"Cannot write the baseline {name}: {error.strerror}.") from None
-            self.written.append(name)
+            say(f"wrote the baseline {name}; commit it")

@@ -175,7 +175,7 @@ class Controller:
             return
         if self.settings.debug_fold and not self._fold_found:
             self._errors.append(f"no selected test has the fold {self.settings.debug_fold}")
-        self._attempt(self._baselines.write)
+        self._attempt(self._baselines.write, self._lines.append)
         summary.write_junit(self._config, self._recorder.claims)
         stopped_by_failure = session.exitstatus == 2 and session.shouldfail
         status = "failed" if stopped_by_failure else _STATUSES.get(session.exitstatus, "error")
@@ -203,12 +203,8 @@ class Controller:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._recorder:
-            lines = [
-                *(f"wrote the baseline {name}; commit it" for name in self._baselines.written),
-                *self._lines,
-            ]
-            errors = [mask(error) for error in self._errors]
-            summary.write(terminalreporter, self._recorder, self.settings, lines, errors)
+            seed = self.settings.seed
+            summary.write(terminalreporter, self._recorder, seed, self._lines, self._errors)
             self._errors.clear()
 
     def _clean_up(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 
@@ -14,7 +14,7 @@ class _OwnModules:
     """An import finder that loads this package's modules in Python's ordinary way."""
 
     @staticmethod
-    def find_spec(name: str, path: list[str] | None, target: object = None) -> ModuleSpec | None:
+    def find_spec(name: str, path: Sequence[str] | None, _: object = None) -> ModuleSpec | None:
         return PathFinder.find_spec(name, path) if name.startswith("pytest_mlexp.") else None
 
 

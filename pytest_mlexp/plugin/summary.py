@@ -11,19 +11,20 @@ import pytest
 from pytest_mlexp.plugin import internals
 from pytest_mlexp.records import WORST_FIRST, Claim
 from pytest_mlexp.schedule.recorder import Recorder
-from pytest_mlexp.spec.settings import Settings
+from pytest_mlexp.secrecy import mask
 from pytest_mlexp.words import counted, printable
 
 _MOST_ROWS = 40
 _MOST_REASONS = 12
 _COLOURS = {"refuted": "red", "inconclusive": "yellow", "holds": "green"}
+_PAST = {"holds": "held", "refuted": "refuted", "inconclusive": "inconclusive"}
 _count = partial(counted, grouping="")  # scripts read these lines
 
 
 def write(
     terminal: pytest.TerminalReporter,
     recorder: Recorder,
-    settings: Settings,
+    seed: int,
     lines: Sequence[str],
     errors: Sequence[str],
 ) -> None:
@@ -44,8 +45,8 @@ def write(
     for line in lines:
         terminal.write_line(line)
     for error in dict.fromkeys(errors):
-        terminal.write_line(f"ERROR: {error}", red=True)
-    terminal.write_line(_counts(recorder, settings), bold=True)
+        terminal.write_line(f"ERROR: {mask(error)}", red=True)
+    terminal.write_line(_counts(recorder, seed), bold=True)
 
 
 def junit_family(config: pytest.Config) -> str | None:
@@ -94,7 +95,7 @@ def _row(claim: Claim) -> tuple[str, str, str, str]:
     )
 
 
-def _counts(recorder: Recorder, settings: Settings) -> str:
+def _counts(recorder: Recorder, seed: int) -> str:
     fitted, reused = recorder.fitted, recorder.reused
     parts = [f"{fitted + reused} folds ({fitted} fitted, {reused} reused)"]
     if recorder.checked:
@@ -103,9 +104,6 @@ def _counts(recorder: Recorder, settings: Settings) -> str:
         parts.append(f"{_count(recorder.failed, 'fold')} in error")
     statuses: Counter[str] = Counter(claim.status for claim in recorder.claims)
     if statuses:
-        words = {"holds": "held", "refuted": "refuted", "inconclusive": "inconclusive"}
-        tally = ", ".join(
-            f"{statuses[status]} {word}" for status, word in words.items() if statuses[status]
-        )
+        tally = ", ".join(f"{statuses[s]} {word}" for s, word in _PAST.items() if statuses[s])
         parts.append(f"{_count(len(recorder.claims), 'claim')} ({tally})")
-    return f"mlexp: {', '.join(parts)}, seed {settings.seed}, run {recorder.run_id}"
+    return f"mlexp: {', '.join(parts)}, seed {seed}, run {recorder.run_id}"
