@@ -99,7 +99,7 @@ class Plots(Generic[_R]):
         a, b = self._arms(other)
         untestable = a.working[0].design.kind == "table"
         options = Options(metric, alpha, None, None if untestable else "each")
-        claim = as_record(beats(a, [b], 0, options), None)
+        claim = as_record(beats(a, [b], 0, options))
         return claim_differences(claim, claim.rows)
 
     def critical_difference(self, metric: str | None = None, *, alpha: float = 0.05) -> Figure:

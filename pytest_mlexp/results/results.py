@@ -751,11 +751,12 @@ def selection_of(results: Results) -> Selection:
 
 def _announce(judged: JudgedClaim) -> Verdict:
     """Make the verdict, and tell the running test of it, or else the Lab that made the results."""
-    test = running_test()
-    verdict = Verdict(as_record(judged, test))
-    if test:
+    if test := running_test():
+        verdict = Verdict(as_record(judged, test.node_id, test.rerun_command()))
         test.verdicts.append(verdict)
         test.record(verdict.record)
-    elif refitter := judged.arms[0].series[0].table.refitter:
+        return verdict
+    verdict = Verdict(as_record(judged))
+    if refitter := judged.arms[0].series[0].table.refitter:
         refitter.record(verdict.record)
     return verdict

@@ -13,7 +13,6 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Basis, Design, MetricSpec, Part, Use
 from pytest_mlexp.results.results import Results
 from pytest_mlexp.scores.series import ScoreColumn, ScoreTable, Series
-from pytest_mlexp.stats.rounding import Floats
 from pytest_mlexp.store import Store
 from pytest_mlexp.traits import TIME_METRICS
 
@@ -170,19 +169,6 @@ class StoredTable(ScoreTable):
             f"The run did not use the metric {name!r}; it has {known}. "
             "Add it to the test's `metrics` and run the test again."
         )
-
-    def scores(
-        self,
-        series: Sequence[Series],
-        metric: str,
-        part: Part,
-        repeats: int | None = None,
-        *,
-        for_claim: bool = False,
-    ) -> list[Floats]:
-        if self.metric(metric).is_time and for_claim:
-            raise UsageError(f"A claim about {metric} needs times measured now; make it in a test.")
-        return super().scores(series, metric, part, repeats)
 
     def column(self, series: Series, metric: str, part: Part) -> ScoreColumn:
         if (series, metric, part) not in self.columns:

@@ -171,6 +171,8 @@ class ScoreTable:
         """
         if self.refitter:
             self.refitter.fill(series, metric, part, repeats, for_claim=for_claim)
+        elif for_claim and self.metric(metric).is_time:
+            raise UsageError(f"A claim about {metric} needs times measured now; make it in a test.")
         scores = []
         for one in series:
             values, wanted = self.column(one, metric, part).values, len(one.design.first(repeats))

@@ -28,9 +28,10 @@ def scores(mean, seed, n=100, deviation=0.03):
 class Memory(ScoreTable):
     """A table of accuracies, which also gives error rates. Training scores are 0.1 higher."""
 
-    def __init__(self, stop_early=False):
+    def __init__(self, stop_early=False, pooled=False):
         super().__init__(stop_early=stop_early, refusal="These scores have no {}.")
         self.metrics["accuracy"] = self.metric("accuracy")
+        self.basis = Basis(pooled)
         self.held = {}
         self.requests = []
 
@@ -70,7 +71,7 @@ class Memory(ScoreTable):
 
     def column(self, series, metric, part):
         values = self.held[series] + 0.1 * (part == "train")
-        return ScoreColumn(values if metric == "accuracy" else 1 - values, Basis())
+        return ScoreColumn(values if metric == "accuracy" else 1 - values, self.basis)
 
     def characteristics(self, series):
         return {} if series.error else {"n_rows": series.design.rows}

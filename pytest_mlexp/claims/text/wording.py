@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
-from pytest_mlexp.claims.context import TestContext
 from pytest_mlexp.claims.finding import DatasetFinding, Finding
 from pytest_mlexp.claims.question import Question
 from pytest_mlexp.claims.text import notes
@@ -52,8 +51,8 @@ def margin_text(margin: float, question: Question) -> str:
     return f"{100 * margin:.4g}%" if question.relative else f"{margin:.4g}"
 
 
-def as_record(judged: JudgedClaim, test: TestContext | None) -> Claim:
-    """Write out a verdict, for the test in which it was made if there is one."""
+def as_record(judged: JudgedClaim, node_id: str | None = None, rerun: str | None = None) -> Claim:
+    """Write out a verdict, with the id of its test and the command that reruns that, if any."""
     arms, finding, question, wording = judged
     claim = _claim(arms, question, wording)
     headline = f"{finding.status.upper()}: {claim}: {_summary(finding, question, wording)}"
@@ -66,12 +65,12 @@ def as_record(judged: JudgedClaim, test: TestContext | None) -> Claim:
         *_advice(finding, question, wording),
         notes.evidence_note(finding, wording.row_noun),
         *wording.after_evidence,
-        *([f"rerun: {test.rerun_command()}"] if test else []),
+        *([f"rerun: {rerun}"] if rerun else []),
         *wording.closing,
     ]
     p_value = 1.0 if finding.is_identical else _plain(finding.decision.p_for)
     return Claim(
-        test=test.node_id if test else None,
+        test=node_id,
         claim=claim,
         status=finding.status,
         estimate=_plain(finding.estimate),
