@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import RepeatedKFold
@@ -74,3 +74,31 @@ def test_a_comparison_of_squared_errors_with_heavy_tails_is_marked(lab, errors, 
     results = lab.evaluate(arms, data, cv=RepeatedKFold(n_splits=5, n_repeats=2), metrics=[metric])
 
     assert ("heuristic" in results["line"].beats(results["mean"]).record.marks) == marked
+
+
+class FirstColumn(ClassifierMixin, BaseEstimator):
+    def __init__(self, sign=1):
+        self.sign = sign
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return self.decision_function(X) > 0
+
+    def decision_function(self, X):
+        return X[:, 0] + self.sign * X[:, 1]
+
+
+def test_twenty_positive_rows_cannot_show_that_two_aucs_are_within_a_hundredth(lab):
+    y = np.arange(400) < 20
+    X = np.column_stack([10 * y + np.random.default_rng(0).normal(size=400), np.zeros(400)])
+    X[-1, 1] = 20  # the one row on which the arms differ
+    arms = {"wrong once": FirstColumn(1), "right": FirstColumn(-1)}
+    results = lab.evaluate(arms, Dataset(X, y, name="rare"), metrics=["roc_auc"])
+
+    verdict = results["wrong once"].no_worse_than(results["right"], margin=0.01)
+
+    assert verdict.status == "inconclusive"
+    assert verdict.interval[1] - verdict.estimate == pytest.approx(1 / 40)

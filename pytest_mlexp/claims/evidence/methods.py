@@ -24,6 +24,7 @@ from pytest_mlexp.stats.student import (
     half_sampled,
     resampled_t,
 )
+from pytest_mlexp.traits import Form
 
 # Resampling the rows leaves out how the models would differ on other training rows.
 _POOLED_INFLATION = 1.2
@@ -81,6 +82,8 @@ def _plain_method(sample: Sample, test: str | None) -> Method:
     t = _resampled(sample)
     if test is None and (by_rows := rows.widened(t, sample)) != t:
         name, t = f"{name}, widened by the rows' scores", by_rows
+    if test is None and t.se < (least := _one_row(sample) / t.critical(0.05)):
+        name, t = f"{name}, widened to one row's worth", t._replace(se=least)
     # However often they are dealt into folds, a few groups show their spread only so well.
     return Method(name, t._replace(df=min(t.df, (sample.design.groups or math.inf) - 1)))
 
@@ -100,9 +103,20 @@ def student_for(sample: Sample, test: str | None) -> Student:
 def _pooled(sample: Sample) -> Method:
     t = rows.bootstrap(sample)
     # Two arms that differ on every one of a few positive rows do so in every resample too.
-    one_row = 1 / sample.support if sample.metric.traits.is_rate and sample.is_difference else 0
-    se = max(_POOLED_INFLATION * t.se, one_row if sample.values.any() else 0)
+    se = max(_POOLED_INFLATION * t.se, _one_row(sample))
     return Method("bootstrap over the rows", t._replace(se=se))
+
+
+def _one_row(sample: Sample) -> float:
+    """Return how far one more row of a rare class could move a difference of rates, or else 0.
+
+    Arms that agree on nearly all such rows show no spread, though they would on other rows.
+    """
+    traits = sample.metric.traits
+    differ = sample.is_difference and not sample.is_against_baseline and sample.values.any()
+    # Accuracy has an exact test on the rows that differ.
+    by_class = traits.is_rate and (sample.pooled or traits.form is not Form.MEAN)
+    return 1 / sample.support if differ and by_class and sample.support else 0.0
 
 
 def _halves(sample: Sample) -> Method:
