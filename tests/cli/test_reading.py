@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from pytest_mlexp.cli import main
-from pytest_mlexp.records import MetricRecord
+from pytest_mlexp.records import MetricSpec
 from pytest_mlexp.store import Store
 from tests.store import samples
 from tests.store.samples import claim, experiment, record, use
@@ -105,7 +105,7 @@ def test_diff_says_what_moved_and_why(store, cli):
     def named(name, values):
         return use(values, experiment=experiment(name, algorithm=name))
 
-    time = MetricRecord(key="fit_time", name="fit_time", greater_is_better=False)
+    time = MetricSpec(key="fit_time", name="fit_time", greater_is_better=False)
     same = [named("same", [0.5, math.nan])]
     old = [use([0.5, 1], experiment=tree("a", "3")), named("old", [1]), named("swap", [0, 1])]
     new = [use([0.25, 0.25], experiment=tree("b", "1")), named("new", [1]), named("swap", [1, 0])]

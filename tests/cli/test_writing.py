@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from pytest_mlexp.records import MetricRecord
+from pytest_mlexp.records import MetricSpec
 from pytest_mlexp.store import Store
 from tests.store import samples
 from tests.store.samples import experiment, record, use
@@ -12,7 +12,7 @@ MACRO = r"[a_b] & \input{x}%"
 
 @pytest.fixture
 def scores(store):
-    f1 = MetricRecord(key="f1", name="f1")
+    f1 = MetricSpec(key="f1", name="f1")
     a = experiment("a", FORMULA, MACRO, factors={"max_features": "sqrt", "n": 1})
     b = experiment("b", "tree", MACRO, factors={"max_features": 0.5, "n": 1.5})
     uses = [use([0.5, -1 / 3], experiment=a), use([1e-7, 3e-7], experiment=b)]
