@@ -18,6 +18,8 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, RepeatedKFold
 
 from pytest_mlexp import Dataset, FoldError, Lab, MlexpError, session
+from pytest_mlexp.fingerprint.ingredients import Fingerprint
+from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.records import Fold, Split
 from pytest_mlexp.reuse.spot_check import Trust
 from pytest_mlexp.schedule.messages import Deliver, Placement, Release
@@ -38,6 +40,9 @@ class Learner(BaseEstimator):
     def fit(self, X, y): return self
     def predict(self, X):
         return np.full(len(X), OFFSET + float(os.environ.get("SHIFT", 0)) + hidden())
+
+class SparingFoldOne(Learner):
+    def predict(self, X): return np.full(len(X), float(hidden() if X[0, 0] != 2 else 0))
 
 def from_model(model, X, y): return WEIGHT + hidden()
 def from_predictions(y, predicted): return hidden()
@@ -238,15 +243,23 @@ def test_a_small_ensemble_gets_a_time_of_its_own(runs):
         assert evaluate(lab, forests, ["fit_time"], cv=2).frame()["value"].gt(0).all()
 
 
-def test_a_later_metric_is_not_scored_against_targets_that_were_edited(lab):
-    y = np.zeros(8)
-    results = lab.evaluate(
-        DummyRegressor(), Dataset(DATA.X, y, name="edited", task="regression"), cv=KFold(2)
-    )
-    y += 1
+def test_a_later_metric_is_not_scored_against_targets_that_were_edited(lab, monkeypatch):
+    results = evaluate(lab, DummyRegressor())
+    edited = Dataset(DATA.X, np.ones(8), name="zeros", task="regression").load(0)
+    monkeypatch.setattr(Dataset, "load", lambda self, seed: edited)
 
-    with contextlib.suppress(MlexpError):
-        assert results.mean("neg_max_error") == 0
+    with pytest.raises(FoldError, match="has changed since"):
+        results.mean("neg_max_error")
+
+
+def test_one_table_under_two_sets_of_splits_gets_the_folds_of_each(lab):
+    datasets = [
+        Dataset(DATA.X, np.arange(8.0), name=name, task="regression", groups=groups)
+        for name, groups in {"halves": np.arange(8) // 4, "stripes": np.arange(8) % 2}.items()
+    ]
+    frame = lab.evaluate(DummyRegressor(), datasets, cv=2, metrics=[ERROR]).frame()
+
+    assert frame.groupby("dataset")["value"].mean().to_dict() == {"halves": -4, "stripes": -2}
 
 
 def test_folds_that_vanish_from_the_database_are_an_error(lab, monkeypatch):
@@ -255,3 +268,90 @@ def test_folds_that_vanish_from_the_database_are_an_error(lab, monkeypatch):
 
     with pytest.raises(FoldError, match="were removed"):
         results.mean("neg_max_error")
+
+
+def test_a_changed_input_is_found_without_a_spot_check(model, runs):
+    for value in (0, 3):
+        with runs() as lab, shifted(value):
+            assert values(evaluate(lab, model.Learner())) == {value}
+            assert lab._session.recorder.checked == 0
+
+
+@pytest.mark.parametrize("first_call_is_in", ["this run", "an earlier run"])
+def test_once_a_check_differs_none_that_agrees_can_vouch(model, runs, first_call_is_in):
+    with runs() as lab:
+        if first_call_is_in == "an earlier run":
+            evaluate(lab, model.SparingFoldOne(), cv=KFold(4))
+    with runs() as lab, mock.patch.object(Trust, "choose_check", check_in_order):
+        if first_call_is_in == "this run":
+            evaluate(lab, model.SparingFoldOne(), cv=KFold(4))
+        with hidden(2):
+            results = evaluate(lab, model.SparingFoldOne(), cv=KFold(4))
+            assert results.frame()["value"].tolist() == [-2, 0, -2, -2]
+
+
+def check_in_order(trust, folds, run):
+    return [position for position, fold in enumerate(folds) if fold not in trust][:1]
+
+
+def test_stored_folds_complete_results_whose_input_has_changed_since(model, runs):
+    cv = RepeatedKFold(n_splits=2, n_repeats=10, random_state=0)
+    with runs(stop_early=True) as lab:
+        first = evaluate(lab, model.Learner(), cv=cv)
+        evaluate(lab, model.Learner(), cv=cv).frame()
+        with shifted(3):
+            assert values(first) == {0}
+
+
+def test_a_helpers_folds_of_an_unfamiliar_library_are_checked(model, runs, helper_has, monkeypatch):
+    helper_has(lambda: hidden(5))
+    monkeypatch.setattr(Fingerprint, "is_familiar", False)
+    with runs() as lab:
+        assert values(evaluate(lab, model.Learner())) == {0}
+
+
+class BesideAnotherTest(WithHelper):
+    """Before its first batch, another test fits or checks the first split, with hidden(5)."""
+
+    def __init__(self, check, settings, link):
+        super().__init__(contextlib.nullcontext, settings, link)
+        self.check, self.heard = check, []
+
+    def run(self, jobs, take, listener):
+        if not self.heard:
+            [job] = jobs.values()
+            with hidden(5):
+                job.fit([FoldGroup(0, (0,))], self.heard.extend)
+            theirs = [each._replace(call="another", check=self.check) for each in self.heard]
+            self.link.send(Deliver(-1, theirs, relayed=True))
+        super().run(jobs, take, listener)
+
+
+@pytest.mark.parametrize("check", [False, True], ids=["its fit", "its spot check"])
+def test_what_another_test_does_meanwhile_earns_no_trust(model, runs, monkeypatch, check):
+    splits = list(KFold(4).split(DATA.X))
+    if check:
+        with runs() as lab, hidden(5):
+            evaluate(lab, model.Learner(), cv=splits[:2])
+    monkeypatch.setattr(session, "make_pool", partial(BesideAnotherTest, check))
+    with runs() as lab:
+        assert values(evaluate(lab, model.Learner(), cv=splits)) == {0}
+
+
+def test_a_later_metric_is_scored_from_the_folds_of_its_own_call(model, runs):
+    with runs() as lab:
+        results = {}
+        for value in (1, 2, 3):
+            with hidden(value):
+                results[value] = evaluate(lab, model.Learner())
+        checked = lab._session.recorder.checked
+        assert [each.mean("neg_max_error") for each in results.values()] == [-1, -2, -3]
+        assert lab._session.recorder.checked == checked
+
+
+def test_a_metric_that_reads_the_model_gets_the_small_ensemble_itself(lab):
+    forests = {str(size): RandomForestRegressor(size) for size in (1, 2)}
+    own = {"trees": lambda model, X, y: len(model.estimators_samples_) + model.n_estimators}
+    results = evaluate(lab, forests, own, cv=2)
+
+    assert [results[name].mean() for name in forests] == [2, 4]
