@@ -116,16 +116,20 @@ def test_a_refit_that_differs_is_flagged_and_replaces_no_fold_of_this_run(job_of
     assert inputs_hold(results[1].fold.inputs, "another call") is not is_this_run
 
 
-def test_a_new_interpreters_fold_is_compared_where_another_process_has_differed(
-    job_of, send, helped
-):
-    job = job_of(level)
-    [fold], _ = helped(send(job))
-    tied = Assignment({"job": job}, BATCH._replace(placement=Placement.HERE))
+@pytest.mark.parametrize(
+    ("function", "placement"),
+    [(level, Placement.HERE), (lambda rng: {"level": eval("LEVEL")}, Placement.ANYWHERE)],
+    ids=["tied to this process", "no fingerprint"],
+)
+def test_a_new_interpreters_fold_is_compared_with_a_fit_here(job_of, function, placement):
+    job, results = job_of(function), []
+    job.fit(BATCH.groups, results.extend)
+    assignment = Assignment({"job": job}, BATCH._replace(placement=placement))
+    fold = results[0].fold
     wrong = fold._replace(scores=dict.fromkeys(fold.scores, 5))
 
-    assert ProcessWorker()._verify(tied, FittedFold(fold))
-    assert not ProcessWorker()._verify(tied, FittedFold(wrong))
+    assert ProcessWorker()._verify(assignment, FittedFold(fold))
+    assert not ProcessWorker()._verify(assignment, FittedFold(wrong))
 
 
 def on_dask(job, libraries=()):
