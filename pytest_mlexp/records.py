@@ -99,9 +99,25 @@ class ExperimentRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricSpec:
-    key: str  # of its stored scores: the scorer's fingerprint and the part, but not the name
-    name: str  # the user's label. It is for show: no logic may read it.
-    identity: str = ""  # what it computes (see `traits`); by default the key, equal to no other
+    """A metric: its label, what it computes, and which direction is better.
+
+    Attributes
+    ----------
+    key : str
+        The key of its stored scores, from the scorer's fingerprint and the part but not the name.
+    name : str
+        The user's label. It is for show: no logic may read it.
+    identity : str
+        What it computes, such as "neg_log_loss". By default the key, which equals no other.
+    greater_is_better : bool
+        False for a loss.
+    part : {"test", "train"}
+        Which rows of each split it scores.
+    """
+
+    key: str
+    name: str
+    identity: str = ""
     greater_is_better: bool = True
     part: Part = "test"
 
@@ -249,25 +265,54 @@ class ClaimRow:
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
-    """A verdict as plain data. The summary, the database and every report show this."""
+    """A verdict as plain data. The summary, the database and every report show this.
 
-    test: str | None  # the pytest node id
-    claim: str  # "boosted beats tree (accuracy)": free of results, so stable between runs
+    Attributes
+    ----------
+    test : str or None
+        The pytest node id of the test that made the claim.
+    claim : str
+        Such as "boosted beats tree (accuracy)". It is free of results, so stable between runs.
+    status, estimate, p_value
+        As on `Verdict`.
+    low, high : float or None
+        The estimate's interval. An unknown end is None.
+    method : str
+        The statistical test.
+    metric : str
+        The metric's label.
+    greater_is_better : bool
+        The metric's direction.
+    arms : tuple of str
+        The headings of `a` and `b` in `rows`.
+    rows : tuple of ClaimRow
+        The verdict's table.
+    headline, notes, text
+        `text` is the whole verdict, `headline` its first line, and `notes` the lines below its
+        table.
+    marks : tuple of str
+        Any of "fragile", "weak", "identical", "heuristic" and "pooled".
+    details : mapping
+        Extras that are safe for JSON, such as `alpha`.
+    """
+
+    test: str | None
+    claim: str
     status: Status
     estimate: float | None
     low: float | None
     high: float | None
     p_value: float | None
-    method: str  # the statistical test
+    method: str
     metric: str
     greater_is_better: bool
-    arms: tuple[str, ...]  # the headings of `a` and `b` in `rows`
+    arms: tuple[str, ...]
     rows: tuple[ClaimRow, ...]
-    headline: str  # the first line of `text`
-    notes: tuple[str, ...]  # the lines of `text` below its table
+    headline: str
+    notes: tuple[str, ...]
     text: str
-    marks: tuple[str, ...] = ()  # "fragile", "weak", "identical", "heuristic", "pooled"
-    details: Mapping[str, Any] = field(default_factory=dict)  # JSON-safe extras
+    marks: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 Record = (

@@ -89,7 +89,10 @@ def _bytes(use: Use) -> bytes:
 
 
 class StoredTable(ScoreTable):
-    """The scores that a run used. Times that it did not use are those of the stored folds."""
+    """The scores that a run used, loaded into columns when they are first read.
+
+    Times that the run did not use are those of the stored folds.
+    """
 
     def __init__(self, store: Store, uses: Sequence[Use]) -> None:
         super().__init__(refusal=_REFUSAL)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import (
@@ -91,12 +91,6 @@ class Series:
     def crossed_factors(self) -> Mapping[str, Level]:
         """Its level of each factor. A sweep's dimensions only describe its point, so are none."""
         return {} if self.in_sweep else self.experiment.factors
-
-    @property
-    def source(self) -> Any:
-        from types import SimpleNamespace
-
-        return SimpleNamespace(predictions=lambda series: series.predictions())
 
     def characteristics(self) -> Characteristics:
         """Describe its dataset."""

@@ -290,7 +290,7 @@ def test_predictions_and_counts_are_kept(lab):
     expected = ms.cross_val_predict(GaussianNB(), X, Y, cv=three_folds())
 
     [series] = results.series
-    for fold in series.source.predictions(series):
+    for fold in series.predictions():
         assert (fold.values["predict"] == expected[fold.rows]).all()
     counts = lab.query("SELECT sum(tp), sum(fp), sum(tn), sum(fn) FROM folds").values[0]
     cells = [(1, 1), (0, 1), (0, 0), (1, 0)]

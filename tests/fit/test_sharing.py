@@ -79,7 +79,7 @@ def test_a_small_ensemble_is_read_from_the_largest_bit_for_bit(lab, fitted, fami
     assert len(fitted) == len(SPLITS)
     for series in results.series:
         own = model.set_params(**{size: series.experiment.factors[size]})
-        for fold, (train, test) in zip(series.source.predictions(series), SPLITS, strict=True):
+        for fold, (train, test) in zip(series.predictions(), SPLITS, strict=True):
             fresh = seeded(own, 0, fold.fold).fit(X[train], y[train])
             for kind, predicted in fold.values.items():
                 np.testing.assert_array_equal(predicted, getattr(fresh, kind)(X[test]))
