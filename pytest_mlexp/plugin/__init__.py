@@ -36,14 +36,14 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _take_role(config: pytest.Config) -> None:
-    """Register this process's parts: a Worker under xdist or else the Controller, and a Runner."""
+    """Register this process's parts: a XdistWorker under xdist or else the Controller, and a Runner."""
     from pytest_mlexp.plugin.runner import Runner
 
-    role: Worker | Controller
+    role: XdistWorker | Controller
     if hasattr(config, "workerinput"):
-        from pytest_mlexp.plugin.worker import Worker
+        from pytest_mlexp.plugin.worker import XdistWorker
 
-        role = Worker(config)
+        role = XdistWorker(config)
     else:
         from pytest_mlexp.plugin.controller import Controller
 

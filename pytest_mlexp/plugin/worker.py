@@ -80,7 +80,7 @@ class ChannelLink:
             waiting.put(item[1])
 
 
-class Worker:
+class XdistWorker:
     """The plugin in an xdist worker. The controller has the scheduler, and writes all results."""
 
     def __init__(self, config: pytest.Config) -> None:
