@@ -25,8 +25,7 @@ from pytest_mlexp.data.guards.giveaways import refuse_row_numbers, refuse_target
 from pytest_mlexp.data.guards.indexes import refuse_mismatched_indexes
 from pytest_mlexp.data.guards.leaks import Leak
 from pytest_mlexp.data.origin import find_origin
-from pytest_mlexp.data.table import MAX_CLASSES, Table, TaskKind
-from pytest_mlexp.data.targets import with_target_form
+from pytest_mlexp.data.table import MAX_CLASSES, Table, TaskKind, with_target_form
 from pytest_mlexp.errors import DataError
 
 _BY_ROW = ("X", "y", "groups", "sample_weight")

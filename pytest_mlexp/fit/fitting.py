@@ -12,17 +12,22 @@ from typing import Any, NamedTuple
 from sklearn.pipeline import Pipeline
 
 from pytest_mlexp import randomness
-from pytest_mlexp.data.table import Rows, Table
-from pytest_mlexp.data.targets import targets_of
+from pytest_mlexp.data.table import Rows, Table, targets_of
 from pytest_mlexp.fit import clock, scoring
 from pytest_mlexp.fit.groups import given_groups
 from pytest_mlexp.fit.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
 from pytest_mlexp.fit.predictions import best_response
 from pytest_mlexp.fit.responses import WantedResponses, respond
 from pytest_mlexp.fit.shortcuts import ensembles
-from pytest_mlexp.fit.shortcuts.arrays import ignores_names
 from pytest_mlexp.fit.shortcuts.chains import Chain
-from pytest_mlexp.fit.shortcuts.stages import RECENT, SharedStages, Stage, copied, transform
+from pytest_mlexp.fit.shortcuts.stages import (
+    RECENT,
+    SharedStages,
+    Stage,
+    copied,
+    ignores_names,
+    transform,
+)
 from pytest_mlexp.fit.templates import Template
 from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.records import Part

@@ -23,11 +23,11 @@ from pytest_mlexp.fit.inner_splits import UNREACHED, InnerSplitter, KnownRows
 from pytest_mlexp.spec.estimators.components import (
     children_of,
     components_of,
+    defaults_of,
     is_frozen,
     is_sklearn,
 )
 from pytest_mlexp.spec.estimators.metadata import is_routing, makes_requests, requested
-from pytest_mlexp.spec.estimators.signatures import defaults_of
 
 _NO_FOLDS_BY_DEFAULT = ("RidgeCV", "RidgeClassifierCV", "ClassifierChain", "RegressorChain")
 # These fit their parts on all the rows that they are given, in the same order.

@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from pytest_mlexp.data.table import Rows
-from pytest_mlexp.data.targets import targets_of
+from pytest_mlexp.data.table import Rows, targets_of
 from pytest_mlexp.fit import formulas
+from pytest_mlexp.spec.estimators.components import defaults_of
 from pytest_mlexp.spec.estimators.metadata import label_order, scorer_arguments
-from pytest_mlexp.spec.estimators.signatures import defaults_of
 from pytest_mlexp.spec.metrics import NEED_POSITIVE, Scorer
 from pytest_mlexp.spec.problem import Problem
 from pytest_mlexp.traits import Form

@@ -18,8 +18,8 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import fingerprint
 from pytest_mlexp.hashing import digest, unique_key
 from pytest_mlexp.records import MetricSpec, Part
+from pytest_mlexp.spec.estimators.components import defaults_of
 from pytest_mlexp.spec.estimators.metadata import score_requests
-from pytest_mlexp.spec.estimators.signatures import defaults_of
 from pytest_mlexp.spec.problem import Problem
 from pytest_mlexp.traits import AVERAGES, FORMULAS, OWN, TIME_METRICS, Form
 

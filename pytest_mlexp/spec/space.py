@@ -14,14 +14,13 @@ from pytest_mlexp.data.dataset import Dataset, dataset_of
 from pytest_mlexp.data.describe import describe, preview
 from pytest_mlexp.data.guards.leaks import Allow
 from pytest_mlexp.data.sources import Generated, check_arguments
-from pytest_mlexp.data.table import Rows
-from pytest_mlexp.data.targets import targets_of
+from pytest_mlexp.data.table import Rows, targets_of
 from pytest_mlexp.data.validation import Content
 from pytest_mlexp.errors import DataError, UsageError
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import Level
 from pytest_mlexp.spec.aliases import Estimator
-from pytest_mlexp.spec.estimators.parameters import find_parameter, set_parameter
+from pytest_mlexp.spec.estimators.algorithm import find_parameter, set_parameter
 from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
 from pytest_mlexp.spec.factors import Factor, builtin
 from pytest_mlexp.spec.levels import as_builtin, parameter_column, to_level

@@ -15,7 +15,7 @@ from sklearn.utils import all_estimators, get_tags
 
 from pytest_mlexp import Dataset, fit_seed
 from pytest_mlexp._compat.models import MODULES_IGNORING_NAMES
-from pytest_mlexp.fit.shortcuts.arrays import ignores_names
+from pytest_mlexp.fit.shortcuts.stages import ignores_names
 from tests.fit.oracle import cross_validated, seeded, values
 
 pytestmark = pytest.mark.filterwarnings("ignore")

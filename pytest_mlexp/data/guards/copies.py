@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 from scipy import sparse, special
 
-from pytest_mlexp.data.columns import column_at, is_tabular, split_columns, spread
+from pytest_mlexp.data.columns import column_at, encode, is_tabular, split_columns, spread
 from pytest_mlexp.data.content import content_key
-from pytest_mlexp.data.guards.encoding import encode
 from pytest_mlexp.data.origin import Hashes, hash_sparse_rows
 
 _EXCESS = 10  # times as many copies as chance would give

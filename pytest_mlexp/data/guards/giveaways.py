@@ -14,8 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pytest_mlexp.data.columns import is_tabular, numeric_columns, spread, take_columns
-from pytest_mlexp.data.guards.encoding import as_numbers
+from pytest_mlexp.data.columns import as_numbers, is_tabular, numeric_columns, spread, take_columns
 from pytest_mlexp.data.guards.leaks import way_out
 from pytest_mlexp.data.table import TaskKind, take_rows
 from pytest_mlexp.errors import DataError

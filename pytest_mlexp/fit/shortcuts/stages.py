@@ -8,16 +8,19 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import sklearn
 from cachetools import LRUCache
 from scipy import sparse
 
 from pytest_mlexp import randomness
+from pytest_mlexp._compat.models import MODULES_IGNORING_NAMES
 from pytest_mlexp.data.cache import size_in_bytes
 from pytest_mlexp.data.table import Rows, has_mutable_cells, unshare_cells
 from pytest_mlexp.fit import clock
 from pytest_mlexp.fit.groups import given_groups
 from pytest_mlexp.fit.job import Caught, drain
-from pytest_mlexp.fit.shortcuts.arrays import is_numeric_frame
+from pytest_mlexp.fit.templates import is_flat
 from pytest_mlexp.records import Part
 
 _NO_TIME = clock.Seconds()
@@ -141,3 +144,23 @@ def _holds_numbers(X: Any) -> bool:
 
 
 RECENT = RecentStages(limit=256 << 20)
+
+
+def ignores_names(step: Any) -> bool:
+    """Say whether a step does the same on a numeric DataFrame as on its values.
+
+    scikit-learn inspects each column on each call, which takes longer than many a fit. Only the
+    estimators of some listed modules get the array, and a test holds each to the same predictions.
+    One that moves to another module gets the DataFrame.
+    """
+    return (
+        type(step).__module__.startswith(MODULES_IGNORING_NAMES)
+        and is_flat(step)
+        and sklearn.get_config()["transform_output"] == "default"
+    )
+
+
+def is_numeric_frame(X: Any) -> bool:
+    return type(X) is pd.DataFrame and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(X.dtypes.tolist())
+    )

@@ -1,4 +1,4 @@
-"""What we need to know of an estimator, with or without scikit-learn's base class."""
+"""An estimator's kind and parameters, with or without scikit-learn's base class."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from pytest_mlexp.data.describe import preview
 from pytest_mlexp.data.table import TaskKind
+from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import Examined, Fingerprint, examine
 from pytest_mlexp.records import Level
 from pytest_mlexp.secrecy import redact
 from pytest_mlexp.spec.estimators.components import tags_of
 from pytest_mlexp.spec.estimators.seeds import is_named_step
+from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
 from pytest_mlexp.spec.levels import to_level
 
 _TASKS: dict[str | None, TaskKind] = {"classifier": "classification", "regressor": "regression"}
@@ -74,3 +77,25 @@ def is_supervised(estimator: Any) -> bool:
 def is_pairwise(estimator: Any) -> bool:
     tags = tags_of(estimator)
     return bool(tags and tags.input_tags.pairwise)
+
+
+def set_parameter(estimator: Any, name: str, value: Any) -> Any:
+    """Set the parameter that a full or bare name means, in place, and return the estimator."""
+    path, value = find_parameter(estimator, name), unfitted_copy(name, value)
+    if hasattr(estimator, "set_params"):
+        estimator.set_params(**{path: value})
+    else:
+        setattr(estimator, path, value)
+    return estimator
+
+
+def find_parameter(estimator: Any, name: str) -> str:
+    """Return the full name of the one parameter that a name can mean."""
+    known = estimator.get_params() if hasattr(estimator, "get_params") else vars(estimator)
+    matches = [name] if name in known else [path for path in known if path.endswith(f"__{name}")]
+    if len(matches) == 1:
+        return matches[0]
+    kind = type(estimator).__name__
+    if matches:
+        raise UsageError(f"In this {kind}, {name!r} could be {preview(matches)}. Name one in full.")
+    raise UsageError(f"{kind} has no parameter {name!r}. It has {preview(sorted(known), 40)}.")

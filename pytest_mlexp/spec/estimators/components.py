@@ -1,12 +1,14 @@
-"""The estimators inside an estimator, and which library each comes from."""
+"""The estimators inside an estimator, which library each comes from, and what it can be given."""
 
 from __future__ import annotations
 
+import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, str})
+_ANY_KEYWORD = "**"
 
 
 def parts_of(value: Any) -> Iterator[Any]:
@@ -53,3 +55,15 @@ def is_sklearn(component: Any) -> bool:
 
 def is_catboost(estimator: Any) -> bool:
     return isinstance(estimator, getattr(sys.modules.get("catboost"), "CatBoost", ()))
+
+
+def defaults_of(function: Callable[..., Any]) -> Mapping[str, Any]:
+    """Return a function's parameters, in order, with their defaults."""
+    return {
+        _ANY_KEYWORD if each.kind is each.VAR_KEYWORD else each.name: each.default
+        for each in inspect.signature(function).parameters.values()
+    }
+
+
+def takes_weights(function: Callable[..., Any]) -> bool:
+    return not defaults_of(function).keys().isdisjoint(("sample_weight", _ANY_KEYWORD))

@@ -12,10 +12,8 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 
-from pytest_mlexp.data.table import Rows, Table
-from pytest_mlexp.data.targets import ordered_classes
-from pytest_mlexp.spec.estimators.components import components_of
-from pytest_mlexp.spec.estimators.signatures import takes_weights
+from pytest_mlexp.data.table import Rows, Table, ordered_classes
+from pytest_mlexp.spec.estimators.components import components_of, takes_weights
 
 # They turn y into an array first, which takes them longer than it takes us.
 _READING_ARRAYS = ("sklearn.", "lightgbm.", "xgboost.")

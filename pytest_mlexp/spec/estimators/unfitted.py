@@ -15,13 +15,13 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.spec.estimators.components import (
     ATOMS,
     components_of,
+    defaults_of,
     is_catboost,
     is_frozen,
     is_sklearn,
     parts_of,
     tags_of,
 )
-from pytest_mlexp.spec.estimators.signatures import defaults_of
 
 _ABSENT = object()
 _CONTAINERS = (list, dict, set)

@@ -20,7 +20,7 @@ from pytest_mlexp.data.columns import (
 from pytest_mlexp.data.describe import describe, preview
 from pytest_mlexp.data.table import Rows, Table
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.spec.estimators.parameters import set_parameter
+from pytest_mlexp.spec.estimators.algorithm import set_parameter
 from pytest_mlexp.spec.factors.base import Factor
 from pytest_mlexp.spec.factors.changes import (
     add_to_columns,
