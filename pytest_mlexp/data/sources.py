@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
@@ -21,14 +21,8 @@ from pytest_mlexp.randomness import globals_restored, seed_globals
 from pytest_mlexp.secrecy import conceal
 
 BundledName = Literal["breast_cancer", "diabetes", "digits", "iris", "linnerud", "wine"]
-_BUNDLED: dict[BundledName, TaskKind] = {
-    "breast_cancer": "classification",
-    "diabetes": "regression",
-    "digits": "classification",
-    "iris": "classification",
-    "linnerud": "regression",
-    "wine": "classification",
-}
+_BUNDLED = get_args(BundledName)
+_BUNDLED_REGRESSIONS = ("diabetes", "linnerud")
 
 
 class DataSource(Protocol):
@@ -76,7 +70,8 @@ class Bundled:
         from sklearn import datasets
 
         X, y = getattr(datasets, f"load_{self.name}")(return_X_y=True)
-        return Content(X=X, y=y, task=_BUNDLED[self.name])
+        task: TaskKind = "regression" if self.name in _BUNDLED_REGRESSIONS else "classification"
+        return Content(X=X, y=y, task=task)
 
     def recipe(self, seed: int) -> Hashable:
         return self

@@ -24,7 +24,6 @@ class Stack:
         predicted: Sequence[NDArray[Any]],
         weights: Sequence[NDArray[np.float64]] | None,
         classes: int = 0,
-        positive: int = 1,
     ) -> None:
         self.sizes = np.array([len(part) for part in y])
         self.fold = np.arange(len(y)).repeat(self.sizes)
@@ -32,7 +31,7 @@ class Stack:
         self.predicted = np.concatenate(predicted)
         self.weights = np.ones(len(self.y)) if weights is None else np.concatenate(weights)
         self.classes = classes
-        self.positive = positive
+        self.positive = 1
 
     def sum(self, values: Any) -> NDArray[Any]:
         return np.bincount(self.fold, self.weights * values, len(self.sizes))
