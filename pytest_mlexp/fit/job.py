@@ -29,7 +29,7 @@ from pytest_mlexp.records import Failure, Fold, Part, Split
 DELIVERY_SECONDS = 0.3
 
 Caught = list[warnings.WarningMessage]
-Deliver = Callable[[list[FoldResult]], None]
+ResultSink = Callable[[list[FoldResult]], None]
 
 
 @dataclass(kw_only=True)
@@ -144,7 +144,7 @@ class Job(ABC):
     def _watch(self) -> AbstractContextManager[Watch | None]:
         return Watch(self.examined or self.code) if any(self.watched) else nullcontext()
 
-    def fit(self, groups: Sequence[FoldGroup], deliver: Deliver) -> None:
+    def fit(self, groups: Sequence[FoldGroup], deliver: ResultSink) -> None:
         """Fit folds and deliver their results, or raise FitFailed.
 
         If they prove slow, it stops after some of them, so that the scheduler can share the rest.
@@ -175,7 +175,7 @@ class Job(ABC):
                 raise
             self._hand_on(finished, inputs, deliver)
 
-    def _hand_on(self, finished: list[Fit], inputs: Watch | None, deliver: Deliver) -> None:
+    def _hand_on(self, finished: list[Fit], inputs: Watch | None, deliver: ResultSink) -> None:
         by_experiment = defaultdict(list)
         for fit in finished:
             by_experiment[fit.experiment].append(fit)

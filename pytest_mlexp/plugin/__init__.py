@@ -36,7 +36,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _take_role(config: pytest.Config) -> None:
-    """Register this process's parts: a XdistWorker under xdist or else the Controller, and a Runner."""
+    """Register this process's parts: an XdistWorker or else the Controller, and a Runner."""
     from pytest_mlexp.plugin.runner import Runner
 
     role: XdistWorker | Controller

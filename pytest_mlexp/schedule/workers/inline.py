@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from pytest_mlexp.fit.job import Deliver, FitFailed, Job
+from pytest_mlexp.fit.job import FitFailed, Job, ResultSink
 from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.schedule.workers.protocol import Assignment, Done, Failed, Worker
 
@@ -19,7 +19,7 @@ class InlineWorker(Worker):
         return fit_here(assignment.job, assignment.remaining(), assignment.deliver)
 
 
-def fit_here(job: Job, groups: Sequence[FoldGroup], deliver: Deliver) -> Done | Failed:
+def fit_here(job: Job, groups: Sequence[FoldGroup], deliver: ResultSink) -> Done | Failed:
     """Fit folds in the calling thread. Every worker comes to this in the end."""
     started = time.perf_counter()
     try:
