@@ -13,17 +13,22 @@ from unittest import mock
 import numpy as np
 import pytest
 from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, RepeatedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from pytest_mlexp import Dataset, FoldError, Lab, MlexpError, session
+from pytest_mlexp import Dataset, Factor, FoldError, Lab, MlexpError, session
 from pytest_mlexp.fingerprint.ingredients import Fingerprint
 from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.records import Fold, Split
+from pytest_mlexp.reuse.request import FoldRequest
 from pytest_mlexp.reuse.spot_check import Trust
 from pytest_mlexp.schedule.messages import Deliver, Placement, Release
 from tests.fingerprint.conftest import checkout  # noqa: F401
+from tests.results.memory import context_of_a_test
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*did not reproduce")
 
@@ -252,14 +257,14 @@ def test_a_later_metric_is_not_scored_against_targets_that_were_edited(lab, monk
         results.mean("neg_max_error")
 
 
-def test_one_table_under_two_sets_of_splits_gets_the_folds_of_each(lab):
-    datasets = [
-        Dataset(DATA.X, np.arange(8.0), name=name, task="regression", groups=groups)
-        for name, groups in {"halves": np.arange(8) // 4, "stripes": np.arange(8) % 2}.items()
+def test_one_experiment_under_two_sets_of_splits_gets_the_folds_of_each(lab):
+    resolver = lab._session.resolver
+    experiments = [
+        resolver.planner.cross({"mean": DummyRegressor()}, [DATA], folds, [], ())[0]
+        for folds in (2, 4)
     ]
-    frame = lab.evaluate(DummyRegressor(), datasets, cv=2, metrics=[ERROR]).frame()
 
-    assert frame.groupby("dataset")["value"].mean().to_dict() == {"halves": -4, "stripes": -2}
+    assert [len(folds) for _, folds in resolver.resolve(experiments, FoldRequest())] == [2, 4]
 
 
 def test_folds_that_vanish_from_the_database_are_an_error(lab, monkeypatch):
@@ -350,8 +355,23 @@ def test_a_later_metric_is_scored_from_the_folds_of_its_own_call(model, runs):
 
 
 def test_a_metric_that_reads_the_model_gets_the_small_ensemble_itself(lab):
-    forests = {str(size): RandomForestRegressor(size) for size in (1, 2)}
-    own = {"trees": lambda model, X, y: len(model.estimators_samples_) + model.n_estimators}
-    results = evaluate(lab, forests, own, cv=2)
+    boosted = {str(size): GradientBoostingRegressor(n_estimators=size) for size in (1, 2)}
+    own = {"stages": lambda model, X, y: len(model.train_score_)}
+    results = evaluate(lab, boosted, own, cv=2)
 
-    assert [results[name].mean() for name in forests] == [2, 4]
+    assert [results[name].mean() for name in boosted] == [1, 2]
+
+
+class Hidden(Factor):
+    def change_training(self, X, y, level, rng):
+        return X + decimal.getcontext().prec - 28, y
+
+
+def test_cases_of_a_test_share_no_step_after_a_factor_of_the_project(lab):
+    line = Dataset(DATA.X, DATA.X[:, 0], name="line", task="regression")
+    with context_of_a_test(has_siblings=True).running():
+        for value in (0, 3):
+            model = make_pipeline(StandardScaler(), LinearRegression(positive=bool(value)))
+            with hidden(value):
+                results = lab.evaluate(model, line, cv=2, metrics=[ERROR], factors=Hidden([1]))
+            assert results.mean() == pytest.approx(-value)
