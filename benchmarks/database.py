@@ -16,13 +16,13 @@ import time
 from pathlib import Path
 
 from pytest_mlexp.hashing import digest
-from pytest_mlexp.records import Design, ExperimentRecord, Fold, MetricRecord, Run, Split, Use
+from pytest_mlexp.records import Design, ExperimentRecord, Fold, MetricSpec, Run, Split, Use
 from pytest_mlexp.store import Store
 
 SPLITS = 100
 ALGORITHMS = 20
 STRETCH = 10_000  # folds over which the cost of writing is averaged
-ACCURACY = MetricRecord(key=digest("accuracy"), name="accuracy")
+ACCURACY = MetricSpec(key=digest("accuracy"), name="accuracy")
 
 SMALL_TEST = """
 from pytest_mlexp import Dataset
