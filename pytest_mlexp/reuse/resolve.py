@@ -169,7 +169,7 @@ class _Resolution:
 
     def _look_up(self) -> None:
         records = [known.experiment.record for known in self._known.values()]
-        stored: messages.Known = self._link.ask(messages.Watch(records))
+        stored: messages.Known = self._link.ask(messages.Subscribe(records))
         for key in stored.differing:
             self._discard_earlier_runs(self._known[key])
         for fold in stored.folds:

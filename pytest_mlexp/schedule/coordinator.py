@@ -28,8 +28,8 @@ class Coordinator:
         match message:
             case messages.Save():
                 recorder.save(message)
-            case messages.Watch(experiments):
-                scheduler.watch(peer, (experiment.key for experiment in experiments))
+            case messages.Subscribe(experiments):
+                scheduler.subscribe(peer, (experiment.key for experiment in experiments))
                 reply(recorder.known(experiments))
             case messages.Submit():
                 scheduler.submit(peer, message)
@@ -47,7 +47,7 @@ class Coordinator:
             case messages.Drop(experiment):
                 scheduler.drop(peer, experiment)
             case messages.Withdraw():
-                scheduler.watch(peer, ())
+                scheduler.subscribe(peer, ())
             case messages.Leave(died):
                 recorder.add_outcomes(scheduler.leave(peer, died))
             case messages.Note(text):

@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     placement: Placement
 
 
-class Watch(NamedTuple):
+class Subscribe(NamedTuple):
     """Start hearing of these experiments' folds. The reply is `Known`."""
 
     experiments: Sequence[ExperimentRecord]
@@ -97,7 +97,7 @@ class Drop(NamedTuple):
 
 
 class Withdraw(NamedTuple):
-    """Stop watching, and take back whatever was submitted."""
+    """Stop hearing of folds, and take back whatever was submitted."""
 
 
 class Help(NamedTuple):

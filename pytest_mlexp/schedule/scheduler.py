@@ -6,7 +6,7 @@ is an event, and questions are answered through the callback that came with them
 Its *peers* are the processes that run tests: the only one, or each xdist worker. A *job* is some
 experiments that are fitted together, and a *group* is some of those on one split.
 
-1. A peer *watches* its test's experiments. From then on it hears of every fold of them that is
+1. A peer *subscribes* to its test's experiments. It then hears of every fold of them that is
    delivered, whoever asked for it.
 2. It *submits* jobs for the folds that it lacks, and *takes* batches of their groups until none is
    wanted. A batch is leased until it is *released*; what was not *delivered* is then queued again.
@@ -92,7 +92,7 @@ class _Peer:
     has_workers: bool = False  # it passes batches on to processes of its own
     fold_seconds: float = math.inf  # in the last batch that was measured
     waiting: Reply | None = None
-    watched: frozenset[str] = frozenset()
+    subscribed: frozenset[str] = frozenset()
     inbox: defaultdict[FoldKey, list[FoldResult]] = field(default_factory=lambda: defaultdict(list))
     works: deque[_Work] = field(default_factory=deque)  # with groups to hand out, the next first
     unpacked: list[_Work] = field(default_factory=list)
@@ -120,12 +120,12 @@ class Scheduler:
     def join(self, name: str) -> None:
         self._peers[name] = _Peer()
 
-    def watch(self, name: str, experiments: Iterable[str]) -> None:
-        """Take back all that a peer has submitted or leased, and watch these experiments."""
+    def subscribe(self, name: str, experiments: Iterable[str]) -> None:
+        """Take back all that a peer has submitted or leased, and subscribe to these experiments."""
         peer = self._peers[name]
         for work in peer.by_experiment.values():
             work.wanted.clear()
-        self._peers[name] = _Peer(fold_seconds=peer.fold_seconds, watched=frozenset(experiments))
+        self._peers[name] = _Peer(fold_seconds=peer.fold_seconds, subscribed=frozenset(experiments))
         for number, lease in list(self._leases.items()):
             if lease.peer is peer:
                 self.release(Release(number, 0.0))
@@ -161,7 +161,7 @@ class Scheduler:
         peer.testing, peer.waiting = False, reply
 
     def deliver(self, sender: str | None, batch: int, outcomes: list[FoldResult]) -> None:
-        """Tell all who watch these folds, except the sender, which has them already."""
+        """Tell all who subscribe to these folds, except the sender, which has them already."""
         lease = self._leases.get(batch)
         for outcome in outcomes:
             fold = outcome.fold if isinstance(outcome, FittedFold) else outcome
@@ -172,7 +172,7 @@ class Scheduler:
             for name, peer in self._peers.items():
                 # Another test may have other settings, so a failure tells it nothing.
                 concerned = isinstance(outcome, FittedFold) or (lease and peer is lease.work.owner)
-                if name != sender and concerned and fold.experiment in peer.watched:
+                if name != sender and concerned and fold.experiment in peer.subscribed:
                     peer.inbox[key].append(_without_predictions(outcome))
                     work = peer.by_experiment.get(fold.experiment)
                     if work and work.placement is Placement.ANYWHERE:
@@ -219,7 +219,7 @@ class Scheduler:
                 if died and lease.work.owner is peer:
                     failures += _crashes(lease)
                 self.release(Release(number, 0.0, crashed=died))
-        self.watch(name, ())
+        self.subscribe(name, ())
         del self._peers[name]
         return failures
 

@@ -22,7 +22,7 @@ class Process:
         scheduler.join(name)
 
     def wants(self, *jobs, folds=4, placement=Placement.ANYWHERE):
-        self.scheduler.watch(self.name, "".join(jobs))
+        self.scheduler.subscribe(self.name, "".join(jobs))
         for job in jobs:
             self.submit(job, folds, placement)
 
@@ -136,9 +136,9 @@ def test_a_test_waits_for_a_fold_that_another_is_fitting(pair):
     assert first.take().outcomes == []
 
 
-def test_a_fold_that_arrives_between_watching_and_submitting_is_not_fitted_again(pair):
+def test_a_fold_that_arrives_between_subscribing_and_submitting_is_not_fitted_again(pair):
     first, second = pair
-    second.scheduler.watch(second.name, "a")
+    second.scheduler.subscribe(second.name, "a")
     first.wants("a")
     first.finish()
     second.submit("a")
