@@ -149,9 +149,6 @@ class MetricSpec:
         return self.formula.startswith(OWN)
 
 
-MetricRecord = MetricSpec
-
-
 class Basis(NamedTuple):
     """What a series' scores of one metric rest on."""
 

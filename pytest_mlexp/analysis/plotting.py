@@ -238,7 +238,7 @@ def claim_curve(claim: Claim) -> Figure:
 
 def ranking_diagram(ranking: Ranking) -> Figure:
     names, ranks = list(ranking.mean_ranks.index), ranking.mean_ranks.tolist()
-    return plots.critical_difference(names, ranks, _differ(ranking))
+    return plots.critical_difference(names, ranks, ranking.groups)
 
 
 def ranking_matrix(results: Selection, ranking: Ranking) -> Figure:
@@ -248,12 +248,8 @@ def ranking_matrix(results: Selection, ranking: Ranking) -> Figure:
         means = -means
     row, column = means[:, :, None], means[:, None, :]
     wins = (row > column) & ~np.isclose(row, column, rtol=1e-12, atol=0)
-    return plots.pairwise(names, wins.sum(axis=0).tolist(), _differ(ranking))
-
-
-def _differ(ranking: Ranking) -> list[list[bool]]:
-    names = ranking.mean_ranks.index
-    return [[not any(x in g and y in g for g in ranking.groups) for y in names] for x in names]
+    differ = [[not any(x in g and y in g for g in ranking.groups) for y in names] for x in names]
+    return plots.pairwise(names, wins.sum(axis=0).tolist(), differ)
 
 
 def _scatter(

@@ -15,7 +15,6 @@ from pytest_mlexp.analysis.variables import (
     between,
     characteristics,
     codes_of,
-    defined_scores,
     factor_names,
     is_numeric,
     variable,
@@ -112,7 +111,8 @@ def rule(
     check_whole("depth", depth, 1)
     record = results.metric(metric)
     a, b = zip(*_pair(results.series, other.series), strict=True)
-    first, second = _means(results, a, record.name), _means(other, b, record.name)
+    scores = results.defined(record.name) | other.defined(record.name)
+    first, second = (np.array([scores[one].mean() for one in side]) for side in (a, b))
     difference = np.where(np.isclose(first, second, rtol=1e-12, atol=0), 0, first - second)
     wins = difference > 0 if record.greater_is_better else difference < 0
     origins = codes_of([one.origin for one in a])
@@ -133,11 +133,6 @@ def rule(
     )
     claim = f"{a[0].experiment.algorithm} beats {b[0].experiment.algorithm} ({record.name})"
     return Rule(claim, branches, accuracy, float(max(wins.mean(), 1 - wins.mean())))
-
-
-def _means(results: Selection, series: Sequence[Series], metric: str) -> NDArray[np.float64]:
-    scores = dict(zip(results.working, defined_scores(results, metric), strict=True))
-    return np.array([scores[one].mean() for one in series])
 
 
 def _pair(a: Sequence[Series], b: Sequence[Series]) -> list[tuple[Series, Series]]:
@@ -223,12 +218,9 @@ def _leaves(
     tree = model.tree_
     feature, cut = int(tree.feature[node]), int(tree.threshold[node])
     left = codes[:, feature] <= cut
-    yield from _leaves(
-        model, codes, tree.children_left[node], [*path, (feature, cut, True)], members & left
-    )
-    yield from _leaves(
-        model, codes, tree.children_right[node], [*path, (feature, cut, False)], members & ~left
-    )
+    for children, goes_left in ((tree.children_left, True), (tree.children_right, False)):
+        below = [*path, (feature, cut, goes_left)]
+        yield from _leaves(model, codes, children[node], below, members & (left == goes_left))
 
 
 def _conditions(path: list[_Step], features: list[_Feature]) -> Iterator[str]:

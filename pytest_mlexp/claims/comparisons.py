@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_mlexp.claims.checks import as_margin, as_number
+from pytest_mlexp.claims.checks import as_margin, as_number, check_bound, check_margin
 from pytest_mlexp.claims.drawing import settle
 from pytest_mlexp.claims.evidence.sample import SeriesPair
 from pytest_mlexp.claims.judging import Comparison
 from pytest_mlexp.claims.question import Options, Question, ask
-from pytest_mlexp.claims.ranges import check_bound, check_margin
 from pytest_mlexp.claims.text.wording import JudgedClaim, Wording, margin_text
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.scores.pairing import level_of, levels_of, pair, require_selected

@@ -1,4 +1,4 @@
-"""The claims about curves along a factor."""
+"""The claims about curves along a factor, or along one dimension of a sweep."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pytest_mlexp.claims.comparisons import better_by, working_pairs
 from pytest_mlexp.claims.drawing import settle
@@ -15,16 +16,18 @@ from pytest_mlexp.claims.evidence.sample import Sample, SeriesPair, read_samples
 from pytest_mlexp.claims.finding import Finding
 from pytest_mlexp.claims.judging import Comparison
 from pytest_mlexp.claims.question import Options, Question, ask
-from pytest_mlexp.claims.sweep_trend import judge_halves
 from pytest_mlexp.claims.text.table import formatter
 from pytest_mlexp.claims.text.wording import JudgedClaim, Wording
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.records import Level
+from pytest_mlexp.records import POINT, Level
 from pytest_mlexp.scores.combination import combine
+from pytest_mlexp.scores.imported import import_scores
 from pytest_mlexp.scores.pairing import level_of, levels_of, listing, require_selected, varying
+from pytest_mlexp.scores.reading import describe_metric, read_defined
 from pytest_mlexp.scores.selection import Selection, shared_filters
 from pytest_mlexp.stats.decision import Goal
 from pytest_mlexp.stats.rounding import Floats, without_dust
+from pytest_mlexp.stats.signed_rank import fewest_datasets
 
 
 def trend(a: Selection, along: str, options: Options, *, better: bool) -> JudgedClaim:
@@ -34,7 +37,7 @@ def trend(a: Selection, along: str, options: Options, *, better: bool) -> Judged
     goal = goal if better else _opposite(goal)
     predicate = f"{'improves' if better else 'worsens'} along {along}"
     if a.series[0].in_sweep:
-        finding = judge_halves(a, along, goal, question)
+        finding = _judge_halves(a, along, goal, question)
         ends = [
             (float(row.sample.a.mean()), float(row.sample.a.mean() - row.sample.mean))
             for row in finding.rows
@@ -176,3 +179,46 @@ def _crossing(along: str, levels: Sequence[Any], leads: Floats) -> tuple[Level, 
         return after, note
     crossing = float(before + (after - before) * leads[last] / (leads[last] - leads[last + 1]))
     return crossing, f"{note}, near {float(f'{crossing:.3g}'):g}"
+
+
+def _judge_halves(arm: Selection, along: str, goal: Goal, question: Question) -> Finding:
+    """Pair each point in the upper half of a dimension with one in the lower half.
+
+    The dimension is drawn independently of all else. If it has no effect, the two points of a
+    pair are exchangeable, which is all that the signed-rank test needs.
+    """
+    require_selected(arm.series)
+    points = arm.working
+    levels: list[Any] = [one.experiment.factors.get(along) for one in points]
+    if along == POINT or not all(isinstance(level, Real) for level in levels):
+        raise UsageError(
+            f"A trend in a sweep needs a numeric dimension that every point has, and {along!r} is "
+            f"none. The first point has {listing(points[0].experiment.factors.keys() - {POINT})}."
+        )
+    if question.across != "typical":
+        raise UsageError('A trend in a sweep speaks of the "typical" point. Leave across= out.')
+    metric = question.metric
+    scores = list(read_defined(points, metric, for_claim=True).values())
+    order = sorted(range(len(points)), key=levels.__getitem__)
+    halves = zip(order[: len(order) // 2], order[(len(order) + 1) // 2 :], strict=True)
+    rows = {
+        f"{along} {levels[low]:.4g} to {levels[high]:.4g} (points "
+        f"{points[low].unit.point}, {points[high].unit.point})": [
+            scores[high].mean(),
+            scores[low].mean(),
+        ]
+        for low, high in halves
+        if levels[low] < levels[high]
+    }
+    if len(rows) < (needed := fewest_datasets(question.alpha)):
+        raise UsageError(
+            f"A trend along {along} needs {needed} pairs of points that differ in it, and there "
+            f"are {len(rows)}. Raise samples."
+        )
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["high", "low"])
+    series = import_scores(table, metric.name, metric.greater_is_better)
+    question = question._replace(metric=describe_metric(series, None))
+    high, low = ([s for s in series if s.experiment.algorithm == side] for side in table.columns)
+    finding = settle([Comparison("", list(map(SeriesPair, high, low)), goal)], question)
+    note = f"each row pairs a point from the lower half of {along} with one from the upper half"
+    return replace(finding, notes=(*finding.notes, note))

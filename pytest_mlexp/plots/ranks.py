@@ -14,17 +14,13 @@ from pytest_mlexp.plots import style
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Differences = Sequence[Sequence[bool]]
-
 
 def critical_difference(
-    names: Sequence[str], ranks: Sequence[float], differ: Differences
+    names: Sequence[str], ranks: Sequence[float], groups: Sequence[Sequence[str]]
 ) -> Figure:
-    """Plot mean ranks, which must ascend, with bars over algorithms that cannot be told apart.
-
-    A bar never covers a pair that `differ` marks.
-    """
-    count, bars = len(names), _runs(differ)
+    """Plot mean ranks, which must ascend, with a bar over each group of several neighbours."""
+    count = len(names)
+    bars = [(names.index(group[0]), names.index(group[-1])) for group in groups if len(group) > 1]
     labels = [
         f"{name} ({rank:.2f})" for name, rank in zip(style.shorten(names), ranks, strict=True)
     ]
@@ -64,20 +60,9 @@ def critical_difference(
     return figure
 
 
-def _runs(differ: Differences) -> list[tuple[int, int]]:
-    """Return the longest runs of neighbours within which no pair differs."""
-    matrix = np.asarray(differ, dtype=bool)
-    runs: list[tuple[int, int]] = []
-    for first in range(len(matrix)):
-        last = first
-        while last + 1 < len(matrix) and not matrix[first : last + 2, first : last + 2].any():
-            last += 1
-        if last > first and (not runs or last > runs[-1][1]):
-            runs.append((first, last))
-    return runs
-
-
-def pairwise(names: Sequence[str], wins: Sequence[Sequence[int]], differ: Differences) -> Figure:
+def pairwise(
+    names: Sequence[str], wins: Sequence[Sequence[int]], differ: Sequence[Sequence[bool]]
+) -> Figure:
     """Plot on how many datasets each row beats each column, coloured where the pair differs.
 
     The algorithms must be in rank order, best first.

@@ -129,12 +129,10 @@ def _describe(results: Results) -> str:
     datasets = set(variable(series, "dataset")) - {""}
     algorithms = counted(len({one.experiment.algorithm for one in series}), "algorithm")
     if is_sweep(series):
-        design = f"{algorithms} at {counted(len({one.unit for one in series}), 'random point')}"
-    elif datasets:
-        design = f"{algorithms} on {counted(len(datasets), 'dataset')}"
-    else:
-        design = f"trials at {counted(len(series), 'point')}"
-    return design
+        return f"{algorithms} at {counted(len({one.unit for one in series}), 'random point')}"
+    if datasets:
+        return f"{algorithms} on {counted(len(datasets), 'dataset')}"
+    return f"trials at {counted(len(series), 'point')}"
 
 
 def _tabulate(study: Study, results: Results) -> None:

@@ -64,9 +64,8 @@ def load_results(store: Store, run_id: int | None = None, *, test: str | None = 
     defaults: dict[Identity, tuple[str, str]] = {}
     groups = defaultdict(list)
     for use in uses:
-        groups[defaults.setdefault(_identity(use), (use.metric.name, use.metric.identity))].append(
-            use
-        )
+        default = defaults.setdefault(_identity(use), (use.metric.name, use.metric.identity))
+        groups[default].append(use)
     return Results([one for group in groups.values() for one in StoredTable(store, group).series])
 
 

@@ -135,9 +135,9 @@ def test_the_bars_are_the_rankings_groups():
 
 
 def test_no_bar_covers_a_pair_that_differs():
-    differ = [[False, False, False], [False, False, True], [False, True, False]]
+    groups = [("a", "b"), ("c",)]
 
-    lines = plots.critical_difference("abc", [1, 2, 3], differ).axes[0].lines
+    lines = plots.critical_difference("abc", [1, 2, 3], groups).axes[0].lines
 
     assert [list(line.get_xdata()) for line in lines if line.get_marker() == "o"] == [[1, 2]]
 

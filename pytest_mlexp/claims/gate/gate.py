@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_mlexp.claims.checks import as_margin
+from pytest_mlexp.claims.checks import as_margin, check_margin
 from pytest_mlexp.claims.comparisons import better_by
 from pytest_mlexp.claims.context import TestContext
 from pytest_mlexp.claims.evidence.sample import Sample, SeriesPair, read_samples
@@ -18,7 +18,6 @@ from pytest_mlexp.claims.gate import baseline
 from pytest_mlexp.claims.gate.baseline import BaselineEntry, BaselineKey
 from pytest_mlexp.claims.judging import ClaimSpec, Comparison, judge
 from pytest_mlexp.claims.question import Options, Question, ask
-from pytest_mlexp.claims.ranges import check_margin
 from pytest_mlexp.claims.text.wording import JudgedClaim, Wording, margin_text
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import describe_changes
