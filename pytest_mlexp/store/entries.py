@@ -60,7 +60,8 @@ def decode(text: str) -> RunEntry:
 
 
 def design_from(fields: dict[str, Any]) -> Design:
-    return Design(**fields | {"splits": tuple(map(Split._make, fields["splits"]))})
+    fields["splits"] = tuple(map(Split._make, fields["splits"]))
+    return Design(**fields)
 
 
 def claim_from(fields: dict[str, Any]) -> Claim:
