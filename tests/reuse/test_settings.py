@@ -78,6 +78,10 @@ def save_rows(values):
     Path("setting.svm").write_text("".join(f"{value} 1:1 2:1\n" for value in values))
 
 
+WINDOWS = os.name == "nt"
+CAT, VARIABLE = ("type", "%SETTING%") if WINDOWS else ("cat", "$SETTING")
+C_LIBRARY = "ctypes.CDLL('ucrtbase')" if WINDOWS else "ctypes.CDLL(None)"
+
 # The library that a way needs, how the values are saved, and an expression that reads them.
 UNSEEN = {
     "pandas": ("pyarrow", save_parquet, "pd.read_parquet(place('parquet')).k"),
@@ -101,11 +105,15 @@ UNSEEN = {
     "ctypes": (
         "ctypes",
         save,
-        "ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(('getenv', ctypes.CDLL(None)))"
+        f"ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(('getenv', {C_LIBRARY}))"
         "(b'SETTING').split()",
     ),
-    "child process": ("os", save, "subprocess.check_output(['cat', place('txt')]).split()"),
-    "shell": ("os", save, "os.popen('echo $SETTING').read().split()"),
+    "child process": (
+        "os",
+        save,
+        f"subprocess.check_output([{CAT!r}, place('txt')], shell={WINDOWS}).split()",
+    ),
+    "shell": ("os", save, f"os.popen('echo {VARIABLE}').read().split()"),
     "process pool": (
         "concurrent.futures",
         save,
@@ -363,10 +371,11 @@ def test_declared_inputs_bring_reuse_back(load, runs, no_spot_check, declared, w
 
 
 def test_a_declared_folder_counts_by_all_its_files(load, runs, no_spot_check):
-    source = """
+    source = f"""
         def scale(fold):
+            command = "{CAT} " + os.path.join("solver", "tables", "k")
             with reads("solver"):
-                return subprocess.check_output("cat solver/*/*", shell=True).split()[fold]
+                return subprocess.check_output(command, shell=True).split()[fold]
         """
     module = load(source, {"solver/tables/k": ""})
 
@@ -382,7 +391,7 @@ def test_a_declaration_speaks_for_no_other_function(load, runs, no_spot_check, w
     pytest.importorskip(library)
     source = f"""
         def zero():
-            with reads(): return os.system("true")
+            with reads(): return os.system("exit 0")
         def scale(fold): return zero() + int(({expression})[fold])
         """
     assert follow_edits(runs, load(source), write).fitted == FOLDS
@@ -396,7 +405,7 @@ def test_a_declared_path_must_exist(load, lab):
 
 
 def test_folds_that_are_never_reused_are_pruned_with_their_run(load, runs, tmp_path):
-    module = load("def scale(fold): return os.system('true')")
+    module = load("def scale(fold): return os.system('exit 0')")
     for _ in range(3):
         with runs() as lab:
             predicted(lab, module)

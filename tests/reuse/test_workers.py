@@ -2,11 +2,13 @@
 
 LIBRARY = "import time\nFACTOR = [1]\ndef factor(): time.sleep(0.05); return FACTOR[0]"
 TESTS = """
-    import subprocess
+    import os, subprocess, time
     import vendor
 
     def from_a_shell(rng):
-        return {"value": int(subprocess.check_output("sleep 0.05; echo ${K:-1}", shell=True))}
+        time.sleep(0.05)
+        command = "echo 0%K%" if os.name == "nt" else "echo 0$K"
+        return {"value": int(subprocess.check_output(command, shell=True))}
 
     def from_a_library(rng):
         return {"value": vendor.factor()}
