@@ -80,7 +80,7 @@ def series(rng, rows, _, correlation, classify=True):
     return X, (y > 0).astype(int) if classify else y
 
 
-def sorted_by_class(rng, rows, data, draw):
+def sorted_by_target(rng, rows, data, draw):
     X, y = draw(rng, rows, data)
     order = np.argsort(y, kind="stable")
     return X[order], y[order]
