@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -24,12 +25,14 @@ from pytest_mlexp.spec.arguments import (
     named_algorithms,
     named_datasets,
 )
+from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.factors import Factor
 from pytest_mlexp.spec.metrics import resolve_metrics
 from pytest_mlexp.spec.settings import MAX_FOLDS, Settings, check_timeout, check_whole
 from pytest_mlexp.spec.space import Space, sample_points
 from pytest_mlexp.spec.splits import check_cv
 from pytest_mlexp.spec.sweeps import plan_sweep
+from pytest_mlexp.spec.trials import plan_grid, plan_points
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,16 +157,19 @@ class Lab:
     def sweep(
         self,
         algorithms: Estimator | Space | Mapping[str, Estimator | Space],
-        datasets: Dataset | Space | Iterable[Dataset | Space],
+        datasets: Dataset | Space | Iterable[Dataset | Space] | None = None,
         *,
         samples: int,
         cv: CrossValidation = None,
         metrics: Metrics | None = None,
         timeout: float | None = None,
+        repeats: int | None = None,
+        lower_is_better: str | Iterable[str] = (),
     ) -> Results:
         """Evaluate `samples` random points of algorithm x dataset space.
 
-        Each point is one dataset, with one configuration of each algorithm.
+        Each point is one dataset, with one configuration of each algorithm. Without datasets,
+        it is one set of arguments for a plain function, which is called as `trials` would.
 
         Parameters
         ----------
@@ -175,13 +181,24 @@ class Lab:
             The number of points. Raising it keeps the earlier points.
         cv, metrics, timeout
             As for `evaluate`.
+        repeats, lower_is_better
+            For a function, as for `trials`. By default it is called once at each point.
 
         Returns
         -------
         Results
             The scores. A point that fails raises nothing, and is listed in ``results.failed``.
         """
-        options, cv = self._options("sweep", metrics, timeout), check_cv(cv)
+        options = self._options("sweep", metrics, timeout)
+        if datasets is None:
+            if cv is not None or metrics is not None:
+                raise UsageError("cv and metrics need datasets. A function returns its metrics.")
+            with self._session.fitting() as planner:
+                calls = plan_points(planner, algorithms, samples, 1 if repeats is None else repeats)
+                return self._call(calls, options, lower_is_better)
+        if repeats is not None or lower_is_better:
+            raise UsageError("repeats and lower_is_better are for a function. Give cv or metrics.")
+        cv = check_cv(cv)
         spaces = _named(algorithms)
         points = sample_points(spaces, listed_datasets(datasets), samples, self.seed)
         source, series = LiveRefitter(self._session.resolver, options), []
@@ -219,19 +236,16 @@ class Lab:
         Results
             What the calls returned, with each axis as a factor.
         """
-        check_whole("repeats", repeats, 1)
-        if not callable(function):
-            raise UsageError(f"trials needs a function(rng, **point), not {function!r}.")
-        lower = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
-        options = CallOptions(
-            call="trials",
-            timeout=self._session.resolver.settings.timeout,
-            lower_is_better=frozenset(lower),
-        )
-        name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
         with self._session.fitting() as planner:
-            experiments = planner.trials(name, function, int(repeats), grid)
-            return Results(LiveRefitter(self._session.resolver, options).run(experiments))
+            calls = plan_grid(planner, function, repeats, grid)
+            return self._call(calls, self._options("trials", None, None), lower_is_better)
+
+    def _call(
+        self, calls: list[Experiment], options: CallOptions, lower_is_better: str | Iterable[str]
+    ) -> Results:
+        lower = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
+        options = replace(options, of_function=True, lower_is_better=frozenset(lower))
+        return Results(LiveRefitter(self._session.resolver, options).run(calls))
 
     def query(
         self, sql: str, parameters: Mapping[str, object] | Sequence[object] | None = None
@@ -289,7 +303,7 @@ class Lab:
 
     def _options(
         self,
-        call: Literal["evaluate", "sweep"],
+        call: Literal["evaluate", "sweep", "trials"],
         metrics: Metrics | None,
         timeout: float | None,
         score_train: bool = False,

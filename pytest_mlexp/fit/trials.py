@@ -34,7 +34,7 @@ def metric_names(fold: Fold) -> list[str]:
 
 @dataclass(kw_only=True, eq=False)
 class TrialJob(Job):
-    """One point of a grid. Each call of the function stands in for a fold."""
+    """One point of a grid or a sweep. Each call of the function stands in for a fold."""
 
     CODE_FIELDS = ("function",)
 
@@ -49,11 +49,12 @@ class TrialJob(Job):
         return self.function
 
     def _fit(self, task: FoldGroup, caught: list[warnings.WarningMessage]) -> Iterator[list[Fit]]:
-        repeat = self.splits[task.split].repeat
+        # The fold is 0 on a grid, and in a sweep the point's number.
+        repeat, fold = self.splits[task.split].repeat, self.splits[task.split].fold
         drain(caught)
         with self._blaming(0, task.split):
-            seed_globals(fit_seed(self.seed, repeat, 0, "global"))
-            rng = np.random.default_rng(fit_seed(self.seed, repeat, 0, "rng"))
+            seed_globals(fit_seed(self.seed, repeat, fold, "global"))
+            rng = np.random.default_rng(fit_seed(self.seed, repeat, fold, "rng"))
             function, point = self.function.func, copy.deepcopy(self.function.keywords)
             if self.pause:
                 breakpoint()

@@ -36,6 +36,8 @@ from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.suitability import check_metric
 from pytest_mlexp.stats.rounding import Floats
 
+Resolved = Iterator[tuple[Experiment, list[Fold] | str]]  # the text says why a point failed
+
 
 @dataclass(frozen=True, kw_only=True)
 class CallOptions:
@@ -46,6 +48,7 @@ class CallOptions:
     parts: tuple[Part, ...] = ("test",)
     timeout: float | None = None
     has_siblings: bool = False  # whether it comes from one case of a parametrized test
+    of_function: bool = False  # whether a plain function returns the metrics
     lower_is_better: frozenset[str] = frozenset()  # among what trials return
 
 
@@ -76,17 +79,16 @@ class LiveRefitter:
     def run(self, experiments: Sequence[Experiment]) -> list[Series]:
         """Get the scores that were asked for, and return a series for each experiment."""
         options = self._options
-        if not self._scorers and options.call != "trials":
+        if not self._scorers and not options.of_function:
             self._choose_default(experiments)
         request = self._request(self._asked(), FIRST_REPEATS if self.table.stop_early else None)
         resolved = self._resolver.resolve(experiments, request, tolerant=options.call == "sweep")
+        if options.of_function:
+            resolved = self._named_by_returns(resolved)
         series, uses = {}, []
         for experiment, folds in resolved:
             failed = isinstance(folds, str)
             series[experiment] = self._series(experiment, str(folds) if failed else None)
-            if options.call == "trials":
-                assert not isinstance(folds, str)
-                self._name_returned(experiment, folds)
             uses += self._note(
                 series[experiment], self._asked(), [] if isinstance(folds, str) else folds
             )
@@ -106,7 +108,7 @@ class LiveRefitter:
         for_claim: bool,
     ) -> None:
         scorer = self.scorer(metric).on(part)
-        if part == "train" and (scorer.is_time or self._options.call == "trials"):
+        if part == "train" and (scorer.is_time or self._options.of_function):
             raise UsageError(
                 f"{metric!r} has no training score. Read it from the results themselves."
             )
@@ -269,7 +271,7 @@ class LiveRefitter:
     def scorer(self, name: str) -> Scorer:
         if name in self._scorers:
             return self._scorers[name]
-        if self._options.call == "trials" and name not in ("fit_time", "fit_cpu_time"):
+        if self._options.of_function and name not in ("fit_time", "fit_cpu_time"):
             raise UsageError(
                 f"The trials returned no {name!r}. They have {list(self._scorers)}, and the "
                 "built-in fit_time and fit_cpu_time."
@@ -292,6 +294,19 @@ class LiveRefitter:
         )
         self._experiments[series] = experiment
         return series
+
+    def _named_by_returns(self, resolved: Resolved) -> Resolved:
+        """Pass on the points that worked first, since only they tell what the metrics are."""
+        failed = []
+        for experiment, folds in resolved:
+            if isinstance(folds, str):
+                failed.append((experiment, folds))
+            else:
+                self._name_returned(experiment, folds)
+                yield experiment, folds
+        if not self._scorers:
+            raise FoldError(f"The function failed at every point. The first: {failed[0][1]}")
+        yield from failed
 
     def _name_returned(self, experiment: Experiment, folds: list[Fold]) -> None:
         lower = self._options.lower_is_better

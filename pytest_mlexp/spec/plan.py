@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from pytest_mlexp.data.guards.leaks import Leak
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import Fingerprint, config_ingredients, fingerprint, named_files
 from pytest_mlexp.hashing import digest, unique_key
-from pytest_mlexp.records import Design, ExperimentRecord, Level, Split
+from pytest_mlexp.records import Design, ExperimentRecord, Level
 from pytest_mlexp.secrecy import redact_level
 from pytest_mlexp.spec.arguments import check_distinct
 from pytest_mlexp.spec.estimators.algorithm import Algorithm
@@ -24,7 +24,7 @@ from pytest_mlexp.spec.estimators.unfitted import private_copy
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset, changed_since
 from pytest_mlexp.spec.factors import Factor
 from pytest_mlexp.spec.factors.treatment import Treatment
-from pytest_mlexp.spec.levels import check_column, label_levels
+from pytest_mlexp.spec.levels import check_column
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.problem import Problem
 from pytest_mlexp.spec.settings import Settings
@@ -87,29 +87,6 @@ class Planner:
                 variants.append(partial(self.experiment, name, configured, columns, treatment))
         by_algorithm = [variants[start :: len(plain)] for start in range(len(plain))]
         return [make(data=each) for makers in by_algorithm for each in data for make in makers]
-
-    def trials(
-        self, name: str, function: Callable[..., Any], repeats: int, grid: Mapping[str, Any]
-    ) -> list[Experiment]:
-        axes = {}
-        for axis, given in grid.items():
-            if isinstance(given, set | frozenset):
-                raise UsageError(f"Give {axis} as a list: a set has no fixed order.")
-            labels, levels = label_levels(given if _is_axis(given) else [given])
-            check_column(axis, labels)
-            axes[axis] = list(zip(labels, levels, strict=True))
-        self.check_size(repeats * math.prod(map(len, axes.values())))
-        splits = tuple(
-            Split(key := digest("trial", repeat), key, repeat, 0, 0, 1) for repeat in range(repeats)
-        )
-        design = Design(key=digest("trials", repeats), kind="trials", splits=splits, rows=repeats)
-        experiments = []
-        for picked in itertools.product(*axes.values()):
-            columns = {axis: label for axis, (label, _) in zip(axes, picked, strict=True)}
-            point = {axis: level for axis, (_, level) in zip(axes, picked, strict=True)}
-            algorithm = Algorithm.of(partial(function, **point))
-            experiments.append(self.experiment(name, algorithm, columns, design=design))
-        return experiments
 
     def data(self, dataset: Dataset, problem: Problem, cv: Any, seed: int) -> SplitDataset:
         try:
@@ -283,7 +260,3 @@ def _check_factors(factors: Sequence[Factor]) -> None:
             raise UsageError(f"{factor!r} is no factor. Give, say, factors=[LabelNoise([0, 0.2])].")
         check_column(factor.name, factor.labels)
     check_distinct("factors", [factor.name for factor in factors], "List all levels in one.")
-
-
-def _is_axis(values: Any) -> bool:
-    return isinstance(values, Iterable) and not isinstance(values, str | bytes | tuple)

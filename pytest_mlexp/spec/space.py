@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import Level
 from pytest_mlexp.spec.aliases import Estimator
 from pytest_mlexp.spec.estimators.algorithm import find_parameter, set_parameter
+from pytest_mlexp.spec.estimators.components import defaults_of
 from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
 from pytest_mlexp.spec.factors import Factor, builtin
 from pytest_mlexp.spec.levels import as_builtin, parameter_column, to_level
@@ -28,12 +30,12 @@ from pytest_mlexp.spec.settings import check_whole
 
 
 class Space:
-    """An estimator, a generator or a dataset, with dimensions along which a sweep varies it.
+    """An estimator, a function or a dataset, with dimensions along which a sweep varies it.
 
     Parameters
     ----------
     base : estimator, callable or Dataset
-        An estimator varies along its parameters, and a generator along its arguments. A
+        An estimator varies along its parameters, and a function along its arguments. A
         `Dataset` varies along `n_samples`, `n_features`, `irrelevant_features`, `label_noise`,
         `feature_noise` and `missing_values`. The last three act as the factors of those names
         do, so test rows stay true.
@@ -74,7 +76,7 @@ class Space:
             for name in dimensions:
                 find_parameter(base, name)
         else:
-            check_arguments(base, dimensions)
+            check_arguments(base, _first_argument(base) | dimensions)
             if "random_state" in dimensions:
                 raise UsageError(
                     "Leave random_state out of a Space of datasets. A sweep seeds each point from "
@@ -152,7 +154,7 @@ def _points(
 def _draw_estimator(name: str, space: Any, seed: int, index: int) -> tuple[Any, dict[str, Any]]:
     if not isinstance(space, Space):
         return space, {}
-    drawn = _draw_point(space, seed, index)
+    drawn = draw_values(space, seed, index)
     estimator = unfitted_copy(name, space.base)
     settings = space.fixed | drawn
     # A step must be replaced before its own parameters are set.
@@ -164,7 +166,7 @@ def _draw_estimator(name: str, space: Any, seed: int, index: int) -> tuple[Any, 
 def _draw_dataset(space: Dataset | Space, seed: int, index: int) -> tuple[Dataset, dict[str, Any]]:
     if isinstance(space, Dataset):
         return space, {}
-    drawn = _draw_point(space, seed, index)
+    drawn = draw_values(space, seed, index)
     base: Any = space.base
     if isinstance(base, Dataset):
         variation = _Variation(base, space.fixed | drawn, index)
@@ -179,12 +181,19 @@ def _is_algorithm(space: object) -> bool:
     return isinstance(space, Space) and hasattr(space.base, "fit")
 
 
-def _draw_point(space: Space, seed: int, index: int) -> dict[str, Any]:
+def draw_values(space: Space, seed: int, index: int) -> dict[str, Any]:
     """Return a value of each dimension, decided by the seed, the index and its name alone."""
     return {
         name: _draw(values, np.random.default_rng(derive_seed(seed, "sweep", index, name)))
         for name, values in space.dimensions.items()
     }
+
+
+def _first_argument(function: Any) -> dict[str, None]:
+    """Stand in for the generator, which a function of trials is given first."""
+    parameters = defaults_of(function) if callable(function) else {}
+    first = list(parameters.items())[:1]
+    return {name: None for name, default in first if default is inspect.Parameter.empty}
 
 
 def _varies(value: Any) -> bool:
