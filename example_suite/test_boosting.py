@@ -1,7 +1,7 @@
 """Does boosting improve a decision tree? The comparison in Dietterich's survey of 1997.
 
     pytest example_suite/test_boosting.py --mlexp -n auto -v
-    pytest example_suite/test_boosting.py --mlexp -n auto -v --uci=FOLDER
+    pytest example_suite/test_boosting.py --mlexp -n auto -v -k beats_a_tree --uci=FOLDER
 
 The first runs offline in seconds. The second runs on the survey's 27 problems. With -v, the
 verdict comes with its table of datasets even when it holds.
@@ -9,7 +9,9 @@ verdict comes with its table of datasets even when it holds.
 
 from functools import partial
 
+import pytest
 from sklearn.datasets import make_classification, make_gaussian_quantiles, make_hastie_10_2
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -36,6 +38,17 @@ DATASETS = [
     generated(make_concept, name="waves", n_features=6, complexity=3),
     generated(make_concept, name="checks", n_features=4, interaction=2),
 ]
+
+
+@pytest.mark.mlexp(algorithms=ALGORITHMS, datasets=DATASETS)
+def test_it_beats_a_guess(mlexp, algorithm, dataset):
+    """A test for each algorithm and dataset. The comparison below reuses their folds."""
+    learner, guess = (
+        mlexp.evaluate(each, dataset, cv=10, metrics=["error_rate"])
+        for each in (algorithm, DummyClassifier())
+    )
+
+    assert learner.beats(guess)
 
 
 def test_boosting_beats_a_tree(mlexp, pytestconfig):

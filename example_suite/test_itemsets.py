@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.stats import randint, uniform
+
+from pytest_mlexp import Space
 
 from .apriori import frequent_itemsets
 
@@ -17,18 +20,23 @@ def mine(rng, items, transactions, min_support):
 
 @pytest.fixture(scope="module")
 def results(mlexp):
-    return mlexp.trials(
-        mine, repeats=8, items=[4, 8, 12], transactions=[200, 1000], min_support=[0.1, 0.25, 0.5]
+    # Random points, as an experiment database has them, speak for all settings and not for one.
+    space = Space(
+        mine, items=randint(3, 13), transactions=randint(50, 800), min_support=uniform(0.05, 0.45)
     )
+    return mlexp.sweep(space, samples=240)
 
 
-def test_more_items_take_longer(results):
-    assert results.where(transactions=1000, min_support=0.1).worsens(along="items", metric=TIME)
-
-
-def test_more_transactions_take_longer(results):
-    assert results.where(items=12, min_support=0.1).worsens(along="transactions", metric=TIME)
+@pytest.mark.parametrize("cause", ["items", "transactions"])
+def test_more_data_takes_longer(results, cause):
+    assert results.worsens(along=cause, metric=TIME)
 
 
 def test_a_higher_support_ends_the_search_sooner(results):
-    assert results.where(items=12, transactions=1000).improves(along="min_support", metric=TIME)
+    assert results.improves(along="min_support", metric=TIME)
+
+
+def test_the_number_of_itemsets_follows_the_support_and_not_the_transactions(results):
+    shares = results.importance("itemsets")["total"]
+
+    assert shares["min_support"] > shares["transactions"]

@@ -19,19 +19,20 @@ ALGORITHMS = {"bayes": BernoulliNB(), "tree": DecisionTreeClassifier()}
 DATASET = Dataset.from_function(majority_with_an_exception, name="majority", n_samples=4000)
 
 
-@pytest.fixture(scope="module")
-def results(mlexp):
+def learning_curves(mlexp, algorithms):
     sizes = TrainSize([60, 200, 600, 2000])
     cv = RepeatedStratifiedKFold(n_splits=10, n_repeats=3)
-    return mlexp.evaluate(ALGORITHMS, DATASET, cv=cv, metrics=["accuracy"], factors=[sizes])
+    return mlexp.evaluate(algorithms, DATASET, cv=cv, metrics=["accuracy"], factors=[sizes])
 
 
-@pytest.mark.parametrize("learner", ALGORITHMS)
-def test_more_data_helps(results, learner):
-    assert results[learner].improves(along="train_size")
+@pytest.mark.mlexp(algorithms=ALGORITHMS)
+def test_more_data_helps(mlexp, algorithm):
+    assert learning_curves(mlexp, algorithm).improves(along="train_size")
 
 
-def test_the_tree_overtakes_naive_bayes(results):
+def test_the_tree_overtakes_naive_bayes(mlexp):
+    results = learning_curves(mlexp, ALGORITHMS)
+
     # Naive Bayes learns a majority from few rows, but can never express the exception.
     verdict = results["tree"].overtakes(results["bayes"], along="train_size")
 

@@ -1,48 +1,41 @@
-"""Sweep once, then ask: four questions about the time that a tree takes to fit.
+"""Sweep once, then ask: what makes a tree slow to fit?
 
-Only the first question costs any fits.
+Only the first question costs any fits. Which cause matters most would depend on the ranges that are
+swept, so the claims are about directions, and about a setting that should not matter at all.
 """
 
 import pytest
-from scipy.stats import randint
+from scipy.stats import randint, uniform
 from sklearn.datasets import make_classification
 from sklearn.model_selection import ShuffleSplit
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import Space
 
-PARAMETERS = {
-    "max_depth": [1, 12],
-    "criterion": ["gini", "entropy"],
-    "min_samples_leaf": randint(1, 10),
-}
-TREES = {"tree": Space(DecisionTreeClassifier(), **PARAMETERS)}
-DATASETS = Space(make_classification, n_samples=[100, 500, 2500], n_features=10, flip_y=0.3)
+TREES = {"tree": Space(DecisionTreeClassifier(), max_depth=randint(1, 13))}
+DATASETS = Space(
+    make_classification,
+    n_samples=randint(100, 1500),
+    n_features=randint(4, 30),
+    shift=uniform(-5, 10),  # moves every feature by the same amount
+    flip_y=0.3,
+)
 
 
 @pytest.fixture(scope="module")
 def results(mlexp):
     # Processor time, unlike fit_time, leaves out the moments given to other programs.
-    return mlexp.sweep(TREES, DATASETS, samples=90, cv=ShuffleSplit(1), metrics=["fit_cpu_time"])
+    return mlexp.sweep(TREES, DATASETS, samples=200, cv=ShuffleSplit(1), metrics=["fit_cpu_time"])
 
 
-def test_larger_datasets_take_longer(results):
-    assert results.worsens(along="n_samples")
+@pytest.mark.parametrize("cause", ["n_samples", "n_features", "max_depth"])
+def test_more_takes_longer(results, cause):
+    assert results.worsens(along=cause)
 
 
-def test_they_do_so_at_a_fixed_depth_too(results):
-    assert results.where(max_depth=12).worsens(along="n_samples")
+def test_more_rows_take_longer_even_in_a_shallow_tree(results):
+    assert results.where(max_depth=(1, 6)).worsens(along="n_samples")
 
 
-def test_size_costs_more_in_a_deep_tree(results):
-    time = results.effect("n_samples", by="max_depth")
-    least_added_if_deep = time.loc[(2500, 12), "low"] - time.loc[(100, 12), "high"]
-    most_added_if_shallow = time.loc[(2500, 1), "high"] - time.loc[(100, 1), "low"]
-
-    assert least_added_if_deep > most_added_if_shallow
-
-
-def test_depth_is_the_parameter_that_matters_most(results):
-    shares = results.importance()["share"]
-
-    assert shares[list(PARAMETERS)].idxmax() == "max_depth"
+def test_where_the_features_lie_matters_least(results):
+    assert results.importance()["total"].idxmin() == "shift"
