@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from pytest_mlexp.traits import OWN, TIME_METRICS, Traits, formula_of, traits_of
+from pytest_mlexp.traits import OWN, Form, Traits, formula_of, traits_of
 from pytest_mlexp.words import command_line
 
 Level = bool | int | float | str | None
@@ -142,7 +142,7 @@ class MetricSpec:
 
     @property
     def is_time(self) -> bool:
-        return self.identity in TIME_METRICS
+        return self.traits.form is Form.TIME
 
     @property
     def is_own(self) -> bool:
@@ -177,12 +177,18 @@ class Design:
     rows: int
     grouped: bool = False
     groups: int = 0  # how many the splits keep whole, where that is known
+    seeds: int = 1  # the splits recur this often, as further repeats, for models under other seeds
 
-    def first(self, repeats: int | None) -> tuple[Split, ...]:
-        """Return the splits of the first repeats, or of all."""
+    def first(self, repeats: float | None) -> tuple[Split, ...]:
+        """Return the splits of the first repeats, or of all.
+
+        0.5 gives half of the first repeat, if it has ten folds or more and other repeats follow.
+        """
         if repeats is None:
             return self.splits
-        return tuple(split for split in self.splits if split.repeat < repeats)
+        whole = tuple(split for split in self.splits if split.repeat < repeats)
+        is_halved = repeats < 1 and 10 <= len(whole) < len(self.splits)
+        return whole[: len(whole) // 2] if is_halved else whole
 
 
 class Fold(NamedTuple):
@@ -236,7 +242,7 @@ class Use:
 
     test: str | None
     evaluation: str  # shared by all that came from one call of evaluate, sweep or trials
-    call: Literal["evaluate", "sweep", "trials"]
+    call: Literal["evaluate", "score", "sweep", "trials"]
     experiment: ExperimentRecord
     origin: str  # see Series.origin
     design: Design

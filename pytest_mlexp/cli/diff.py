@@ -12,7 +12,7 @@ from pytest_mlexp.cli.output import commit, levels, say, section
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Claim, Use
 from pytest_mlexp.store import RunRow, Store
-from pytest_mlexp.traits import TIME_METRICS
+from pytest_mlexp.traits import Form, traits_of
 
 # Sums taken in another order, as by a forest on several threads, differ in their last digits.
 TOLERANCE = 1e-9
@@ -87,7 +87,8 @@ def _claims(old: Sequence[Claim], new: Sequence[Claim]) -> Iterator[_Line]:
     for key in before | after:
         a, b = before.get(key), after.get(key)
         agree = a and b and a.status == b.status
-        if not (a and b and agree and (key[-1] in TIME_METRICS or _same(a.estimate, b.estimate))):
+        is_time = traits_of(key[-1]).form is Form.TIME
+        if not (a and b and agree and (is_time or _same(a.estimate, b.estimate))):
             statuses = (claim.status if claim else "absent" for claim in (a, b))
             yield key[1], *statuses, a and a.estimate, b and b.estimate, key[0]
 

@@ -189,7 +189,7 @@ class StoredTable(ScoreTable):
     def _load(self, series: Series, metric: MetricSpec, part: Part) -> ScoreColumn:
         if use := self._use(series, metric.identity, part):
             return ScoreColumn(np.array(use.values, dtype=float), use.basis)
-        if metric.is_time:
+        if metric.identity in TIME_METRICS:
             folds = self._store.folds([series.experiment.key])
             times = {fold.split.key: getattr(fold, metric.identity) for fold in folds}
             found = [times[split.key] for split in series.design.splits if split.key in times]
