@@ -189,6 +189,14 @@ class Canonicalizer(ABC):
             return self.forms_of([value.__wrapped__, getattr(value, "targetoptions", None)])
         if kind is np.ufunc and value.__name__.endswith("(vectorized)"):
             return self.give_up("numpy.frompyfunc hides its function")
+        if package == "sklearn" and kind.__name__ in ("KDTree", "BallTree"):
+            # Their pickles count the queries that they have answered.
+            return self.forms_of([part for part in value.__getstate__() if type(part) is not int])
+        if package == "torch" and isinstance(value, sys.modules["torch"].Tensor):
+            # A tensor's pickle holds the address of its storage.
+            flat = value.detach().cpu().to_dense().contiguous().flatten()
+            content = flat.view(sys.modules["torch"].uint8).numpy()
+            return self.forms_of([str(value.dtype), value.requires_grad, (*value.shape,), content])
         is_library = library_of_module(kind.__module__) is not None
         outer = self._in_library_estimator
         if not is_library or hasattr(kind, "get_params"):
