@@ -117,6 +117,7 @@ class Lab:
         factors: Factor | Iterable[Factor] = (),
         score_train: bool = False,
         timeout: float | None = None,
+        stop_early: bool | None = None,
     ) -> Results:
         """Fit and score each algorithm on the same splits of each dataset.
 
@@ -127,7 +128,8 @@ class Lab:
         datasets : Dataset, or iterable of them
             The data to split.
         cv : int, splitter, or iterable of (train, test) positions, optional
-            An int is a number of folds. The default is 10 repeats of 10 folds.
+            An int is a number of folds. The default is 10 repeats of 10 folds or, under pytest,
+            as many of those as the claims need.
         metrics : list of scorer names, or mapping of names to scorers, optional
             The default is accuracy for classes, and r2 for numbers.
         factors : Factor, or iterable of them, optional
@@ -136,6 +138,9 @@ class Lab:
             Score the training part too, for ``results.train``.
         timeout : float, optional
             A hard limit for each fold, in seconds. The default is the Lab's.
+        stop_early : bool, optional
+            False fits every fold now. True fits a few, and the rest only as they are needed. By
+            default that is done under pytest, if no `cv` is given.
 
         Returns
         -------
@@ -147,7 +152,9 @@ class Lab:
         FoldError
             If a fold raises, crashes or passes the time limit.
         """
+        stopping = self._session.resolver.settings.stopping(stop_early, default_cv=cv is None)
         options = self._options("evaluate", metrics, timeout, score_train)
+        options = replace(options, stopping=stopping)
         estimators, data = _named(algorithms), list(named_datasets(datasets).values())
         crossed = [factors] if isinstance(factors, Factor) else list(factors)
         with self._session.fitting() as planner:

@@ -30,6 +30,8 @@ class TestContext:
     baseline_entries: list[Mapping[str, Any]] = field(default_factory=list)
     # The experiment behind each baseline entry, so that two cannot share one.
     gated: dict[Hashable, Hashable] = field(default_factory=dict)
+    # For each call that left folds for later, what fits those of its results that no claim used.
+    deferred: list[Callable[[], None]] = field(default_factory=list)
 
     @contextmanager
     def running(self) -> Iterator[TestContext]:

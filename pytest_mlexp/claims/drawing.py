@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -15,13 +16,16 @@ from pytest_mlexp.claims.finding import Finding
 from pytest_mlexp.claims.judging import ClaimSpec, Comparison
 from pytest_mlexp.claims.question import Question
 from pytest_mlexp.scores.pairing import by_origin
-from pytest_mlexp.scores.series import FIRST_REPEATS
 from pytest_mlexp.stats import stopping
 from pytest_mlexp.stats.bounds import Loss, Share
-from pytest_mlexp.stats.decision import Goal, decide
+from pytest_mlexp.stats.decision import Evidence, Goal, decide
+from pytest_mlexp.stats.stopping import EARLY_LOOKS, FIRST_REPEATS
 from pytest_mlexp.stats.student import Student
 
 _TESTS_WITH_A_RULE = (None, "corrected_t", "wilcoxon")
+# With fewer rows of a class, or fewer folds, an early look may miss a fold that lacks the class.
+_FEWEST_ROWS = 25
+_FEWEST_FOLDS = 5
 
 
 def settle(comparisons: Sequence[Comparison], question: Question) -> Finding:
@@ -37,8 +41,12 @@ def _draw(comparisons: Sequence[Comparison], question: Question) -> dict[SeriesP
     unsettled = [pair for pair in pairs if _may_stop(pair, question)]
     gradual = set(unsettled)
     samples = read_samples([pair for pair in pairs if pair not in gradual], metric)
-    repeats = FIRST_REPEATS
-    while unsettled:
+    # Only a claim on each dataset by itself has a rule for the early looks.
+    separate = all(judging.is_separate(part.pairs, question) for part in comparisons)
+    looks = itertools.chain(EARLY_LOOKS if separate else (), itertools.count(FIRST_REPEATS))
+    for repeats in looks:
+        if not unsettled:
+            break
         samples |= read_samples(unsettled, metric, repeats)
         unsettled = [
             sample.pair
@@ -46,7 +54,6 @@ def _draw(comparisons: Sequence[Comparison], question: Question) -> dict[SeriesP
             for sample in _unsettled(part, samples, question, len(comparisons))
             if not sample.is_complete
         ]
-        repeats += 1
     return samples
 
 
@@ -59,6 +66,8 @@ def _check_datasets(pairs: Sequence[SeriesPair], question: Question) -> None:
 
 def _may_stop(pair: SeriesPair, question: Question) -> bool:
     if not any(term.series.table.stop_early for one in pair if one for term in one.terms):
+        return False
+    if pair.a.slice is not None:
         return False
     layout = layout_of(pair.a.design)
     # Folds of a few groups recur by chance. Many copies would make the repeats look too alike.
@@ -73,8 +82,6 @@ def _unsettled(
     samples = [drawn[pair] for pair in part.pairs]
     if all(sample.is_complete for sample in samples):
         return []
-    if any(sample.pooled for sample in samples):  # no rule is known for their interval
-        return samples
     if judging.is_separate(samples, question):
         parts *= len(samples)
         return [
@@ -82,18 +89,45 @@ def _unsettled(
             for one in samples
             if not one.is_complete and not _one_is_settled(one, part.goal, question, parts)
         ]
+    if any(sample.pooled for sample in samples):  # no rule is known for their interval
+        return samples
     origins = by_origin([sample.pair.a for sample in samples])
     rule = _ranks_are_settled if judging.uses_ranks(origins, question) else _mean_is_settled
     return [] if rule(samples, origins, part.goal, question, parts) else samples
 
 
 def _one_is_settled(sample: Sample, goal: Goal, question: Question, parts: int) -> bool:
+    is_early = sample.repeats in EARLY_LOOKS
+    too_few = len(sample.a) < _FEWEST_FOLDS or sample.support < _FEWEST_ROWS
+    if sample.pooled or (is_early and too_few):
+        return False
     evidence = method_for(sample, question.test).evidence
     own = goal.scaled(sample.margin_scale(question.relative))
+    if is_early:
+        return _is_beyond_doubt(evidence, sample, own, question.alpha, parts)
     if isinstance(evidence, Share | Loss):
         return _bound_is_settled(evidence, sample, own, question.alpha, parts)
     assert isinstance(evidence, Student)
     return _t_is_settled(evidence, _repeat_deviation(sample), [sample], own, question, parts)
+
+
+def _is_beyond_doubt(
+    evidence: Evidence, sample: Sample, goal: Goal, alpha: float, parts: int
+) -> bool:
+    """Whether the first folds alone put the score on one side of each bound, at a strict level."""
+    t = evidence.t if isinstance(evidence, Share | Loss) else evidence
+    assert isinstance(t, Student)
+    # Folds that agree exactly prove nothing, unless the number of rows gives an interval.
+    if t.se == 0 and not isinstance(evidence, Share):
+        return False
+    status = decide(evidence, goal, alpha).status
+    level = stopping.early_level(alpha, parts if status == "refuted" else 1)
+    clear = all(
+        min(test.p_greater(bound), test.p_less(bound)) <= level
+        for test in (evidence, t)
+        for bound in goal.bounds
+    )
+    return clear and not (status == "holds" and objection([sample], goal, level))
 
 
 def _bound_is_settled(

@@ -40,6 +40,8 @@ def session_arguments(config: pytest.Config, settings: Settings) -> tuple[str, .
 def shaping_arguments(config: pytest.Config, settings: Settings) -> list[str]:
     """Return the options, ours and the project's own, that can change a result."""
     arguments = ["--mlexp-stop-early"] if settings.stop_early else []
+    if settings.all_folds:
+        arguments.append("--mlexp-all-folds")
     if threads := config.getoption("mlexp_threads"):
         arguments.append(f"--mlexp-threads={threads}")
     for option in typed_options(config):

@@ -25,7 +25,8 @@ _WITH_INI_KEY = {
 }
 _SWITCHES = {
     "fresh": "refit each fold once, and fail where its stored predictions do not reproduce",
-    "stop_early": "fit repeats only until a claim's verdict is settled",
+    "stop_early": "fit a cv that is given, too, only until a claim's verdict is settled",
+    "all_folds": "fit every fold, even where a verdict is settled",
     "update_baseline": "write the baseline files of the selected tests",
 }
 _NUMBERS = {"seed": int, "timeout": float, "threads": int, "max_folds": int}
@@ -81,6 +82,8 @@ def read_settings(config: pytest.Config) -> Settings:
         run=unique_key(),
         fresh=config.getoption("mlexp_fresh"),
         stop_early=config.getoption("mlexp_stop_early"),
+        all_folds=config.getoption("mlexp_all_folds"),
+        under_pytest=True,
         dask=_option_or_ini(config, "dask") or None,
         debug_fold=config.getoption("mlexp_fold"),
         **values,

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Generator
-from functools import cache, cached_property
+from collections.abc import Callable, Generator
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
-from pytest_mlexp.claims.context import TestContext
+from pytest_mlexp.claims.context import TestContext, running_test
 from pytest_mlexp.claims.verdict import Verdict, was_looked_at
 from pytest_mlexp.errors import Inconclusive, MlexpError, UsageError
 from pytest_mlexp.hashing import root_seed
@@ -119,19 +119,22 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
-        self, fixturedef: pytest.FixtureDef[Any]
+        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
         test = self._test
         if test is None or fixturedef.scope == "function":
             return (yield)
         verdicts, waiting = len(test.verdicts), len(self._attempts.waiting)
+        deferred = len(test.deferred)
         try:
             value = yield
+            if own := test.deferred[deferred:]:  # added last, so it runs before the teardown
+                request.addfinalizer(partial(_complete, own))
             self._attempts.save(waiting)  # a retry would not set this fixture up again
             return value
         finally:  # a later test may be the one to look at them
             self._shared += test.verdicts[verdicts:]
-            del test.verdicts[verdicts:]
+            del test.verdicts[verdicts:], test.deferred[deferred:]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -139,6 +142,11 @@ class Runner:
         try:
             outcome = yield
             _require_looked_at(test.verdicts[self._checked :])
+        except AssertionError:  # after an error, there is no point in waiting for more folds
+            _complete(test.deferred)
+            raise
+        else:
+            _complete(test.deferred)
         finally:
             self._checked = len(test.verdicts)
         if entries := test.baseline_entries:  # only now, or half of them would replace all
@@ -151,7 +159,9 @@ class Runner:
     ) -> Generator[None, object, object]:
         test = self._current()
         self._checked = len(test.verdicts)  # also where its setup failed
+        test.deferred.clear()
         outcome = yield
+        _complete(test.deferred)
         # No failure: the test that looks at one may be deselected, or on another worker.
         for verdict in self._shared if nextitem is None else ():
             if not was_looked_at(verdict) and verdict.record.status != "holds":
@@ -190,6 +200,12 @@ class Runner:
 
 def _module_of(item: pytest.Item) -> str:
     return commands.relative(item.path, item.config.rootpath)
+
+
+def _complete(deferred: list[Callable[[], None]]) -> None:
+    """Fit the rest of the results that no claim used, unless pytest has been interrupted."""
+    while deferred and running_test():
+        deferred.pop(0)()
 
 
 def _require_looked_at(verdicts: list[Verdict]) -> None:

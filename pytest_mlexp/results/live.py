@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
 from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.data.characteristics import characteristics
@@ -17,13 +19,13 @@ from pytest_mlexp.fingerprint import input_ingredients
 from pytest_mlexp.fit import predictions, trials
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import Basis, Claim, Fold, MetricSpec, Part, Use
+from pytest_mlexp.results.deferral import Deferral
 from pytest_mlexp.reuse.request import FoldRequest
 from pytest_mlexp.reuse.rescoring import decoded
 from pytest_mlexp.reuse.resolve import Resolver
 from pytest_mlexp.schedule import messages
 from pytest_mlexp.scores.rows import FoldPredictions, PredictionScorer, fold_predictions, join
 from pytest_mlexp.scores.series import (
-    FIRST_REPEATS,
     Characteristics,
     ScoreColumn,
     ScoreTable,
@@ -33,9 +35,14 @@ from pytest_mlexp.spec import metrics
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 from pytest_mlexp.spec.halves import DRAWS, on_halves
 from pytest_mlexp.spec.metrics import Scorer
+from pytest_mlexp.spec.settings import Stopping
 from pytest_mlexp.spec.suitability import check_metric
 from pytest_mlexp.stats.rounding import Floats
+from pytest_mlexp.stats.stopping import FIRST_LOOK
 
+_CACHED_ROWS = 2_000_000
+
+T = TypeVar("T")
 Resolved = Iterator[tuple[Experiment, list[Fold] | str]]  # the text says why a point failed
 
 
@@ -43,13 +50,14 @@ Resolved = Iterator[tuple[Experiment, list[Fold] | str]]  # the text says why a 
 class CallOptions:
     """What a call of evaluate, sweep or trials asked for, beside its experiments."""
 
-    call: Literal["evaluate", "sweep", "trials"]
+    call: Literal["evaluate", "sweep", "trials", "score"]
     scorers: tuple[Scorer, ...] = ()  # none for the task's default
     parts: tuple[Part, ...] = ("test",)
     timeout: float | None = None
     has_siblings: bool = False  # whether it comes from one case of a parametrized test
     of_function: bool = False  # whether a plain function returns the metrics
     lower_is_better: frozenset[str] = frozenset()  # among what trials return
+    stopping: Stopping = "never"
 
 
 class LiveRefitter:
@@ -60,8 +68,7 @@ class LiveRefitter:
     """
 
     def __init__(self, resolver: Resolver, options: CallOptions) -> None:
-        stop_early = resolver.settings.stop_early and options.call == "evaluate"
-        self.table = ScoreTable(refitter=self, stop_early=stop_early)
+        self.table = ScoreTable(refitter=self, stop_early=options.stopping != "never")
         self._resolver = resolver
         self._options = options
         self._evaluation = unique_key()
@@ -69,6 +76,12 @@ class LiveRefitter:
         self._experiments: dict[Series, Experiment] = {}
         self._timed: set[tuple[Series, str]] = set()  # the columns of times that this run measured
         self._inputs: defaultdict[Series, set[str]] = defaultdict(set)  # see Fold.inputs
+        self._deferral: Deferral | None = None
+        self._claimed: set[Series] = set()
+        self._test = running_test()
+        self._is_copy = False
+        # A claim reads the earlier repeats again at each look.
+        self._joined: LRUCache[object, FoldPredictions] = LRUCache(_CACHED_ROWS, _size)
         for scorer in options.scorers:
             self._ask_for(scorer)
 
@@ -77,11 +90,53 @@ class LiveRefitter:
         self.table.metrics[scorer.record.name] = scorer.record
 
     def run(self, experiments: Sequence[Experiment]) -> list[Series]:
-        """Get the scores that were asked for, and return a series for each experiment."""
-        options = self._options
-        if not self._scorers and not options.of_function:
+        """Get the first scores, or all, and return a series for each experiment."""
+        if not self._scorers and not self._options.of_function:
             self._choose_default(experiments)
-        request = self._request(self._asked(), FIRST_REPEATS if self.table.stop_early else None)
+        if self._options.stopping == "never":
+            return self._start(experiments, None)
+        if self._is_copy:
+            return self._start(experiments, FIRST_LOOK)
+        deferral = Deferral(experiments, self._asked())
+        is_pooled = any(scorer.always_pooled for scorer in self._asked())
+        series = self._start(experiments, 1 if is_pooled else FIRST_LOOK)
+        inputs = set().union(*self._inputs.values())
+        if not deferral.is_possible(inputs, self._options.stopping):
+            self._extend(series, self._asked(), None, at_once=True)
+            return series
+        self._deferral = deferral
+        if self._test and self._resolver.settings.under_pytest:
+            self._test.deferred.append(self._complete)
+        return series
+
+    @property
+    def resolver(self) -> Resolver:
+        return self._resolver
+
+    def experiment(self, series: Series) -> Experiment:
+        return self._experiments[series]
+
+    def like(self, resolver: Resolver) -> LiveRefitter:
+        """Return an empty refitter that fits through another resolver, and only on demand."""
+        other = LiveRefitter(resolver, self._options)
+        other._is_copy = True
+        return other
+
+    def _complete(self) -> None:
+        """Fit the remaining folds of the series that no claim has used."""
+        unclaimed = [each for each in self._experiments if each not in self._claimed]
+        self.fill(unclaimed, next(iter(self._scorers)), "test", None, for_claim=False)
+
+    def _as_evaluated(self, function: Callable[[], T]) -> T:
+        """Call what may fit, with the code and the settings as they were at the first folds."""
+        if self._deferral is None:
+            return function()
+        with self._resolver.linked():  # two threads must not restore at once
+            return self._deferral.snapshot.run(function)
+
+    def _start(self, experiments: Sequence[Experiment], repeats: float | None) -> list[Series]:
+        options = self._options
+        request = self._request(self._asked(), repeats)
         resolved = self._resolver.resolve(experiments, request, tolerant=options.call == "sweep")
         if options.of_function:
             resolved = self._named_by_returns(resolved)
@@ -90,7 +145,10 @@ class LiveRefitter:
             failed = isinstance(folds, str)
             series[experiment] = self._series(experiment, str(folds) if failed else None)
             uses += self._note(
-                series[experiment], self._asked(), [] if isinstance(folds, str) else folds
+                series[experiment],
+                self._asked(),
+                [] if isinstance(folds, str) else folds,
+                at_once=True,
             )
         self._resolver.link.send(messages.Save(uses))
         return [series[experiment] for experiment in experiments]
@@ -103,7 +161,7 @@ class LiveRefitter:
         series: Sequence[Series],
         metric: str,
         part: Part,
-        repeats: int | None,
+        repeats: float | None,
         *,
         for_claim: bool,
     ) -> None:
@@ -112,27 +170,42 @@ class LiveRefitter:
             raise UsageError(
                 f"{metric!r} has no training score. Read it from the results themselves."
             )
+        if for_claim:
+            self._claimed.update(series)
         timed = for_claim and scorer.is_time
-        lacking = {
-            self._experiments[each]: each
+        lacking = [
+            each
             for each in series
             if self._at_hand(each, scorer) < len(each.design.first(repeats))
             or (timed and (each, metric) not in self._timed)
-        }
+        ]
         if not lacking:
             return
         # Deferred folds get all that was asked for at once, so that none is fitted twice.
         scorers = [scorer, *(self._asked() if self.table.stop_early else ())]
         scorers = list({(each.record.name, each.record.part): each for each in scorers}.values())
-        for data in {experiment.data for experiment in lacking if experiment.data}:
-            check_metric(scorer, data.problem())
+        for data in {self._experiments[each].data for each in lacking}:
+            if data:
+                check_metric(scorer, data.problem())
+        self._as_evaluated(lambda: self._extend(lacking, scorers, repeats, timed=timed))
+
+    def _extend(
+        self,
+        series: Sequence[Series],
+        scorers: Sequence[Scorer],
+        repeats: float | None,
+        *,
+        timed: bool = False,
+        at_once: bool = False,
+    ) -> None:
+        """Get more scores. With `at_once`, no code of the user's has run since the first."""
+        owners = {self._experiments[each]: each for each in series}
         request = replace(self._request(scorers, repeats), timed=timed)
+        earlier = None if at_once else self._read_by(series)
         uses = []
-        for experiment, folds in self._resolver.resolve(
-            list(lacking), request, earlier=self._read_by(lacking.values())
-        ):
+        for experiment, folds in self._resolver.resolve(list(owners), request, earlier=earlier):
             assert not isinstance(folds, str)
-            uses += self._note(lacking[experiment], scorers, folds)
+            uses += self._note(owners[experiment], scorers, folds, at_once=at_once)
         self._resolver.link.send(messages.Save(uses))
 
     def _at_hand(self, series: Series, scorer: Scorer) -> int:
@@ -150,9 +223,8 @@ class LiveRefitter:
             self._request(self._asked(), None),
             predictions=tuple((part, methods) for methods in wanted.values()),
         )
-        [(_, folds)] = self._resolver.resolve(
-            [experiment], request, earlier=self._read_by([series])
-        )
+        resolving = self._resolver.resolve([experiment], request, earlier=self._read_by([series]))
+        [(_, folds)] = self._as_evaluated(lambda: list(resolving))
         assert not isinstance(folds, str)
         if kinds is None:
             wanted = {kind: (kind,) for kind in predictions.RESPONSE_METHODS}
@@ -164,20 +236,31 @@ class LiveRefitter:
             values = {name: (kind, arrays[kind]) for name, kind in kept.items() if kind}
             yield fold_predictions(experiment, position, part, values)
 
-    def pool(self, series: Series, metric: str, part: Part, repeats: int | None) -> Floats:
-        score = PredictionScorer(self.scorer(metric).on(part))
-        joined = self.by_repeat(series, score.kind, part, repeats)
+    def pool(self, series: Series, metric: str, part: Part, repeats: float | None) -> Floats:
+        whole = repeats and math.ceil(repeats)
+        self.fill([series], metric, part, whole, for_claim=False)
+        return self._pooled(series, self.scorer(metric).on(part), whole)[
+            : len(series.design.first(repeats))
+        ]
+
+    def _pooled(self, series: Series, scorer: Scorer, repeats: float | None) -> Floats:
+        score = PredictionScorer(scorer)
+        joined = self.by_repeat(series, score.kind, scorer.record.part, repeats)
         by_repeat = {each.repeat: score.whole(each) for each in joined}
         return np.array([by_repeat[split.repeat] for split in series.design.first(repeats)])
 
     def by_repeat(
-        self, series: Series, kind: str, part: Part, repeats: int | None
+        self, series: Series, kind: str, part: Part, repeats: float | None
     ) -> list[FoldPredictions]:
         experiment, joined = self._experiments[series], []
         splits = enumerate(series.design.first(repeats))
         for _, members in itertools.groupby(splits, lambda item: item[1].repeat):
             positions = [position for position, _ in members]
-            joined.append(join(self._kept(experiment, positions, self._inputs[series], kind, part)))
+            key = series, kind, part, positions[0], len(positions)
+            if (repeat := self._joined.get(key)) is None:
+                kept = self._kept(experiment, positions, self._inputs[series], kind, part)
+                repeat = self._joined[key] = join(kept)
+            joined.append(repeat)
         return joined
 
     def _kept(
@@ -202,9 +285,10 @@ class LiveRefitter:
         halved = {each: on_halves(self._experiments[each]) for each in series}
         request = FoldRequest(scorers=(scorer,), timeout=self._options.timeout)
         # They are in no run's scores: they measure the spread, and estimate nothing.
-        resolved = dict(
-            self._resolver.resolve([*halved.values()], request, earlier=self._read_by(series))
+        resolving = self._resolver.resolve(
+            [*halved.values()], request, earlier=self._read_by(series)
         )
+        resolved = self._as_evaluated(lambda: dict(resolving))
         return np.array(
             [self._half_means(each, resolved[each], scorer, pooled) for each in halved.values()]
         )
@@ -233,10 +317,10 @@ class LiveRefitter:
         return {name: value for text in texts for name, value in input_ingredients(text).items()}
 
     def reseeded(self, series: Sequence[Series], seed: int) -> list[Series]:
-        experiments = self._resolver.planner.reseeded(
-            [self._experiments[each] for each in series], seed
-        )
-        return LiveRefitter(self._resolver, self._options).run(experiments)
+        self._claimed.update(series)  # a claim uses the new ones in their place
+        planner, experiments = self._resolver.planner, [self._experiments[each] for each in series]
+        other = LiveRefitter(self._resolver, self._options)
+        return self._as_evaluated(lambda: other.run(planner.reseeded(experiments, seed)))
 
     def _choose_default(self, experiments: Sequence[Experiment]) -> None:
         tasks = {each.data.task for each in experiments if each.data}
@@ -258,7 +342,7 @@ class LiveRefitter:
             if part == "test" or not scorer.is_time
         ]
 
-    def _request(self, scorers: Sequence[Scorer], repeats: int | None) -> FoldRequest:
+    def _request(self, scorers: Sequence[Scorer], repeats: float | None) -> FoldRequest:
         options = self._options
         return FoldRequest(
             scorers=tuple(scorers),
@@ -337,10 +421,14 @@ class LiveRefitter:
         pooled = scorer.always_pooled or (scorer.can_pool and bool(np.isnan(values).any()))
         return Basis(pooled, metrics.support_of(scorer, data.problem()))
 
-    def _note(self, series: Series, scorers: Sequence[Scorer], folds: list[Fold]) -> list[Use]:
+    def _note(
+        self, series: Series, scorers: Sequence[Scorer], folds: list[Fold], *, at_once: bool
+    ) -> list[Use]:
         """Keep the folds' scores, and return the records of their use."""
         self._inputs[series].update(fold.inputs for fold in folds)
-        test, names = running_test(), list(self._scorers)
+        # A fixture's folds stay together, whichever test has the later ones fitted.
+        test = self._test if self.table.stop_early else running_test()
+        names = list(self._scorers)
         uses = []
         for scorer in scorers:
             record = scorer.record
@@ -352,7 +440,11 @@ class LiveRefitter:
                 values = np.array([fold.scores[record.key] for fold in folds], dtype=float)
             basis = self._basis(series, scorer, values)
             if basis.pooled:
-                values = self.pool(series, record.name, record.part, folds[-1].split.repeat + 1)
+                repeats = folds[-1].split.repeat + 1
+                if len(folds) < len(series.design.first(repeats)):  # pooling needs whole repeats
+                    self._extend([series], scorers, repeats, at_once=at_once)
+                    return uses
+                values = self._pooled(series, scorer, repeats)
             if scorer.is_time or len(values) >= self._at_hand(series, scorer):
                 values.flags.writeable = False
                 self.table.columns[series, record.name, record.part] = ScoreColumn(values, basis)
@@ -372,6 +464,10 @@ class LiveRefitter:
                 )
             )
         return uses
+
+
+def _size(predicted: FoldPredictions) -> int:
+    return min(sum(each.size for each in predicted.values.values()), _CACHED_ROWS)
 
 
 def _data(experiment: Experiment) -> SplitDataset:

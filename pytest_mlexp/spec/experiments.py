@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from pytest_mlexp.data.dataset import Dataset
-from pytest_mlexp.data.table import TaskKind
+from pytest_mlexp.data.table import Table, TaskKind
 from pytest_mlexp.errors import FoldError
 from pytest_mlexp.fingerprint import named_files
 from pytest_mlexp.records import AlgorithmRecord, Design, ExperimentRecord
@@ -22,6 +24,7 @@ class SplitDataset:
     """A dataset as it was when it was planned, with its splits.
 
     A sweep drops `loaded` to save memory. It is then loaded again on demand, and must be unchanged.
+    Where folds are left for later, `keep` makes it independent of what becomes of the dataset.
     """
 
     dataset: Dataset
@@ -34,12 +37,20 @@ class SplitDataset:
     splits: Splits
     loaded: Problem | None
     files: str  # a digest of the files that X names, if any
+    kept: Table | None = None
+
+    def keep(self) -> None:
+        """Hold on to the rows as they are now. Only X can be shared with the user's code."""
+        problem = self.problem()
+        X = problem.rows(np.arange(len(problem.y))).X
+        self.kept = replace(problem.table, X=X)
+        self.loaded = Problem(self.kept, self.task)
 
     def problem(self) -> Problem:
         return self.loaded or self.reload()
 
     def reload(self) -> Problem:
-        table = self.dataset.load(self.seed)
+        table = self.kept or self.dataset.load(self.seed)
         if table.key != self.table_key or named_files(table.X) != self.files:
             raise FoldError(
                 f"The dataset {self.dataset.name!r} has changed since it was evaluated, so more "
@@ -86,6 +97,6 @@ class Experiment:
 def changed_since(experiment: Experiment) -> FoldError:
     return FoldError(
         f"The code, settings or inputs behind {experiment.record.label} have changed since it was "
-        "evaluated, so no more of its folds can be fitted. Evaluate it again, or read the results "
-        "before the change (a monkeypatch, for instance) is made."
+        "evaluated, so no more of its folds can be fitted. Evaluate it again, or have all that you "
+        "need fitted at once: give evaluate stop_early=False, and name each metric there."
     )

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pytest_mlexp.errors import UsageError
 
 MAX_FOLDS = 5_000_000
 MAX_SEED = 2**32 - 1
+
+# Whether a call leaves folds for later. "where safe" does if they will come out the same.
+Stopping = Literal["never", "where safe", "always"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,8 @@ class Settings:
     seed: int = 0
     fresh: bool = False
     stop_early: bool = False
+    all_folds: bool = False
+    under_pytest: bool = False
     timeout: float | None = None
     threads: int = 1
     max_folds: int = MAX_FOLDS
@@ -33,6 +39,16 @@ class Settings:
         check_timeout(self.timeout)
         if self.dask and self.workers > 1:
             raise UsageError("Dask has its own workers. Give workers= or dask=, not both.")
+
+    def stopping(self, asked: bool | None, *, default_cv: bool) -> Stopping:
+        """Say whether a call of evaluate stops early. `asked` is its own `stop_early`."""
+        if asked not in (None, True, False):
+            raise UsageError(f"stop_early must be True, False or None, not {asked!r}.")
+        if self.all_folds or not (asked is None or asked):
+            return "never"
+        if asked or self.stop_early:
+            return "always"
+        return "where safe" if self.under_pytest and default_cv else "never"
 
     @property
     def has_workers(self) -> bool:

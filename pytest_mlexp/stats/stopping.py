@@ -6,6 +6,17 @@ import math
 
 from pytest_mlexp.stats.student import Student
 
+# The repeats after which a claim first looks at its scores: 5 and 10 folds of the default design.
+FIRST_LOOK = 1
+EARLY_LOOKS = (FIRST_LOOK,)
+# The repeats from which on `is_settled` and `drift` apply. It takes two to see how they vary.
+FIRST_REPEATS = 2
+
+
+def early_level(alpha: float, parts: int = 1) -> float:
+    """Return the level that a verdict must reach at an early look, to be one of so many parts'."""
+    return alpha / max(50, 2 * parts)
+
 
 def remaining(drawn: int, planned: int) -> float:
     """Return how far the mean may yet drift, in deviations of one repeat's mean."""

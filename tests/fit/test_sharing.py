@@ -154,32 +154,15 @@ def test_folds_are_not_added_to_results_whose_data_has_changed(lab):
         results.mean("neg_log_loss")
 
 
-DEPTH = 1
-
-
-class Shallow(DecisionTreeClassifier):
-    def fit(self, X, y):
-        self.max_depth = DEPTH
-        return super().fit(X, y)
-
-
 def test_stopping_early_defers_repeats_and_any_other_reading_draws_them(tmp_path, fitted):
     models = {"bayes": GaussianNB(), "stump": DecisionTreeClassifier(max_depth=1)}
     with Lab(tmp_path / "early", stop_early=True) as lab:
         results = lab.evaluate(models, Dataset.from_sklearn("iris"))
         assert results["bayes"].beats(results["stump"])
-        assert len(fitted) == 40
+        assert len(fitted) == 20
         early = results.frame()
     with Lab(tmp_path / "full") as lab:
         assert early.equals(lab.evaluate(models, Dataset.from_sklearn("iris")).frame())
-
-
-def test_a_deferred_fold_whose_code_has_changed_is_an_error(tmp_path, monkeypatch):
-    with Lab(tmp_path / "db", stop_early=True) as lab:
-        results = lab.evaluate(Shallow(), DATA)
-        monkeypatch.setitem(globals(), "DEPTH", 2)
-        with pytest.raises(FoldError, match="have changed since"):
-            results.mean()
 
 
 class Configured(DecisionTreeClassifier):
@@ -198,14 +181,6 @@ def test_later_readings_keep_to_the_inputs_that_were_evaluated(lab, monkeypatch)
     assert values(stump, "f1_macro") == pytest.approx(expected)
     with pytest.raises(FoldError, match="have changed since"):
         stump.mean("log_loss")
-
-
-def test_deferred_folds_are_not_scored_by_a_scorer_that_has_changed(tmp_path, monkeypatch):
-    with Lab(tmp_path / "db", stop_early=True) as lab:
-        results = lab.evaluate(GaussianNB(), DATA, metrics={"depth": lambda model, X, y: DEPTH})
-        monkeypatch.setitem(globals(), "DEPTH", 2)
-        with pytest.raises(FoldError, match="have changed since"):
-            results.mean()
 
 
 class Unseedable(DecisionTreeClassifier):

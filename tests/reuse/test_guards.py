@@ -20,7 +20,7 @@ from sklearn.model_selection import KFold, RepeatedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pytest_mlexp import Dataset, Factor, FoldError, Lab, MlexpError, session
+from pytest_mlexp import Dataset, Factor, FoldError, Lab, session
 from pytest_mlexp.fingerprint.ingredients import Fingerprint
 from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.records import Fold, Split
@@ -204,7 +204,7 @@ def test_a_metric_of_the_project_is_not_trusted_to_its_key(model, runs, kind):
 
 
 @pytest.mark.parametrize("edited", ["OFFSET", "WEIGHT", "SHIFT"])
-def test_deferred_folds_are_not_fitted_after_an_edit(model, runs, monkeypatch, edited):
+def test_deferred_folds_do_not_see_an_edit(model, runs, monkeypatch, edited):
     cv = RepeatedKFold(n_splits=2, n_repeats=10, random_state=0)
     with runs(stop_early=True) as lab:
         results = evaluate(lab, model.Learner(), {"own": model.from_model}, cv)
@@ -212,8 +212,7 @@ def test_deferred_folds_are_not_fitted_after_an_edit(model, runs, monkeypatch, e
             monkeypatch.setenv("SHIFT", "1")
         else:
             monkeypatch.setattr(model, edited, 1)
-        with pytest.raises(MlexpError, match="changed"):
-            results.frame()
+        assert values(results) == {0}
 
 
 def test_results_keep_their_folds_when_a_later_call_reads_another_value(model, runs):
@@ -230,8 +229,7 @@ def test_deferred_folds_do_not_come_from_a_call_that_read_another_value(model, r
         first = evaluate(lab, model.Learner(), cv=cv)
         with shifted(3):
             evaluate(lab, model.Learner(), cv=cv).frame()
-            with pytest.raises(MlexpError, match="changed"):
-                first.frame()
+            assert values(first) == {0}
 
 
 def test_a_claim_about_time_measures_it_in_this_run(runs):

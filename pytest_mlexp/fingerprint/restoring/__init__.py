@@ -1,0 +1,1 @@
+"""Putting code and settings back as they were, for folds that are fitted later."""
