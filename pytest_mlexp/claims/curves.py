@@ -136,7 +136,7 @@ def _read_curve(
     pairs: Sequence[Sequence[SeriesPair]], finding: Finding, question: Question
 ) -> list[list[Sample]]:
     """Read every level, on each dataset as far as the verdict itself had to."""
-    drawn: dict[Any, int | None] = {}
+    drawn: dict[Any, float | None] = {}
     for row in sorted(finding.rows, key=lambda row: -len(row.sample.a)):
         drawn[row.sample.pair.a.unit] = row.sample.repeats
     samples: dict[SeriesPair, Sample] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -98,7 +98,7 @@ def _across_datasets(samples: Sequence[Sample], goal: Goal, spec: ClaimSpec) -> 
     )
 
 
-def is_separate(samples: Sequence[Sample], question: Question) -> bool:
+def is_separate(samples: Sized, question: Question) -> bool:
     """Whether each dataset is judged by itself."""
     return question.across == "each" or (len(samples) == 1 and question.test not in TESTS_ACROSS)
 

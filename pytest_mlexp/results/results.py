@@ -22,11 +22,11 @@ from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.claims.gate import gate
 from pytest_mlexp.claims.question import Across, Options, StatisticalTest
 from pytest_mlexp.claims.text.html import MAX_ROWS, NO_MATHS
-from pytest_mlexp.claims.text.wording import JudgedClaim, as_record
 from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Level, MetricSpec
 from pytest_mlexp.results import frames
+from pytest_mlexp.results.announcing import announce
 from pytest_mlexp.results.difference import subtract
 from pytest_mlexp.scores.combination import on_training_part
 from pytest_mlexp.scores.imported import import_scores
@@ -328,7 +328,7 @@ class Results:
         """
         rivals = [_rival(one) for one in (other if isinstance(other, list | tuple) else [other])]
         options = Options(metric, alpha, test, across, relative)
-        return _announce(comparisons.beats(self._arm(), rivals, by, options))
+        return announce(comparisons.beats(self._arm(), rivals, by, options))
 
     def no_worse_than(
         self,
@@ -362,7 +362,7 @@ class Results:
         >>> assert results["small"].no_worse_than(results["large"], margin=0.01)  # doctest: +SKIP
         """
         options = Options(metric, alpha, test, across, relative)
-        return _announce(comparisons.no_worse_than(self._arm(), _rival(other), margin, options))
+        return announce(comparisons.no_worse_than(self._arm(), _rival(other), margin, options))
 
     def equivalent_to(
         self,
@@ -392,7 +392,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across, relative)
-        return _announce(comparisons.equivalent_to(self._arm(), _rival(other), margin, options))
+        return announce(comparisons.equivalent_to(self._arm(), _rival(other), margin, options))
 
     def at_least(
         self,
@@ -418,7 +418,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across)
-        return _announce(comparisons.bounded(self._arm(), bound, +1, options))
+        return announce(comparisons.bounded(self._arm(), bound, +1, options))
 
     def at_most(
         self,
@@ -444,7 +444,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across)
-        return _announce(comparisons.bounded(self._arm(), bound, -1, options))
+        return announce(comparisons.bounded(self._arm(), bound, -1, options))
 
     def improves(
         self,
@@ -471,7 +471,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across)
-        return _announce(curves.trend(self._arm(), along, options, better=True))
+        return announce(curves.trend(self._arm(), along, options, better=True))
 
     def worsens(
         self,
@@ -498,7 +498,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across)
-        return _announce(curves.trend(self._arm(), along, options, better=False))
+        return announce(curves.trend(self._arm(), along, options, better=False))
 
     def overtakes(
         self,
@@ -528,7 +528,7 @@ class Results:
             Assert it. Its `crossing` says where the mean curves cross.
         """
         options = Options(metric, alpha, test, across)
-        return _announce(curves.overtakes(self._arm(), _rival(other), along, options))
+        return announce(curves.overtakes(self._arm(), _rival(other), along, options))
 
     def no_regression(
         self,
@@ -561,7 +561,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across, relative)
-        return _announce(gate.no_regression(self._arm(), margin, strict, options, running_test()))
+        return announce(gate.no_regression(self._arm(), margin, strict, options, running_test()))
 
     def _arm(self) -> Selection:
         return self._selection.complete()
@@ -747,16 +747,3 @@ def _rival(other: object) -> Any:
 def selection_of(results: Results) -> Selection:
     """Return what a Results holds, for the reports. As a method, users would see it."""
     return results._selection
-
-
-def _announce(judged: JudgedClaim) -> Verdict:
-    """Make the verdict, and tell the running test of it, or else the Lab that made the results."""
-    if test := running_test():
-        verdict = Verdict(as_record(judged, test.node_id, test.rerun_command()))
-        test.verdicts.append(verdict)
-        test.record(verdict.record)
-        return verdict
-    verdict = Verdict(as_record(judged))
-    if refitter := judged.arms[0].series[0].table.refitter:
-        refitter.record(verdict.record)
-    return verdict

@@ -77,7 +77,7 @@ def read_scores(
     series: Sequence[Series],
     metric: MetricSpec,
     *,
-    repeats: int | None = None,
+    repeats: float | None = None,
     for_claim: bool = False,
 ) -> list[Floats]:
     """Return each series' scores, with one request to each table so that fits run together."""
@@ -101,7 +101,7 @@ def read_defined(
     series: Sequence[Series],
     metric: MetricSpec,
     *,
-    repeats: int | None = None,
+    repeats: float | None = None,
     for_claim: bool = False,
 ) -> dict[Series, Floats]:
     """Read scores, and refuse NaN and infinite ones, which would pass or fail a claim by chance."""
@@ -112,7 +112,7 @@ def read_defined(
     return scores
 
 
-def read_pooled(series: Series, metric: MetricSpec, repeats: int | None = None) -> Floats:
+def read_pooled(series: Series, metric: MetricSpec, repeats: float | None = None) -> Floats:
     """Return a series' pooled scores. A mean over folds must not be set against a pooled score."""
     return _add(
         [

@@ -31,6 +31,7 @@ class FoldPredictions:
     values: Mapping[str, NDArray[Any]]  # by kind; columns follow `classes`
     problem: Problem
     folds: NDArray[np.intp] | None = None  # each row's, where several folds are joined
+    is_treated: bool = False  # whether a factor changed its data
 
     @property
     def classes(self) -> NDArray[Any] | None:
@@ -67,6 +68,7 @@ def fold_predictions(
         groups=None if clusters is None else clusters[rows.positions],
         values={name: _readable(name, *kept, problem) for name, kept in stored.items()},
         problem=problem,
+        is_treated=any(not np.array_equal(level, 0) for _, level in treatment.levels),
     )
 
 

@@ -18,6 +18,7 @@ from pytest_mlexp.records import (
     Part,
 )
 from pytest_mlexp.scores.rows import FoldPredictions
+from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.stats.rounding import Floats
 
@@ -154,7 +155,7 @@ class ScoreTable:
         series: Sequence[Series],
         metric: str,
         part: Part,
-        repeats: int | None = None,
+        repeats: float | None = None,
         *,
         for_claim: bool = False,
     ) -> list[Floats]:
@@ -178,7 +179,9 @@ class ScoreTable:
             scores.append(values[:wanted])
         return scores
 
-    def pooled_scores(self, series: Series, metric: str, part: Part, repeats: int | None) -> Floats:
+    def pooled_scores(
+        self, series: Series, metric: str, part: Part, repeats: float | None
+    ) -> Floats:
         """Return each repeat's pooled score, once for each of its splits, needed or not."""
         if self.column(series, metric, part).basis.pooled:
             return self.scores([series], metric, part, repeats)[0]
@@ -200,11 +203,14 @@ class Refitter(Protocol):
         series: Sequence[Series],
         metric: str,
         part: Part,
-        repeats: int | None,
+        repeats: float | None,
         *,
         for_claim: bool,
     ) -> None:
         """Fit or score whatever the table lacks for this call of `ScoreTable.scores`."""
+
+    def experiment(self, series: Series) -> Experiment:
+        """Return all that is needed to fit a series' folds."""
 
     def scorer(self, metric: str) -> Scorer:
         """Return the scorer of a label or a built-in metric, or raise UsageError."""
@@ -219,14 +225,14 @@ class Refitter(Protocol):
         """
 
     def by_repeat(
-        self, series: Series, kind: str, part: Part, repeats: int | None
+        self, series: Series, kind: str, part: Part, repeats: float | None
     ) -> list[FoldPredictions]:
         """Return the predictions behind the scores that have been read, joined for each repeat.
 
         They are in the order of the rows. Nothing is fitted for them.
         """
 
-    def pool(self, series: Series, metric: str, part: Part, repeats: int | None) -> Floats:
+    def pool(self, series: Series, metric: str, part: Part, repeats: float | None) -> Floats:
         """Score each repeat's predictions as one, and give that score to each of its splits."""
 
     def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> Floats:

@@ -10,7 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import ExtraTreeClassifier
 
-from pytest_mlexp import Dataset, Lab, UsageError
+from pytest_mlexp import Dataset, Lab, TrainSize, UsageError
 
 
 def blobs(rows, positives, gap, seed=0, **options):
@@ -141,3 +141,15 @@ def test_halves_need_cross_validation(lab):
 
     with pytest.raises(UsageError, match="k-fold"):
         results.at_least(0.5, test="halves")
+
+
+def test_a_small_training_size_is_not_taken_for_the_luck_of_the_sample(lab):
+    """Each fold draws its own 20 rows, so its rows err together however large the sample is."""
+    cv = RepeatedKFold(n_splits=5, n_repeats=3)
+    results = lab.evaluate(
+        GaussianNB(), blobs(2000, 1000, 1), cv=cv, factors=[TrainSize([20, 800])]
+    )
+
+    default, plain = (results.improves("train_size", test=test) for test in (None, "corrected_t"))
+
+    assert default.interval == pytest.approx(plain.interval, rel=0.1)

@@ -45,7 +45,7 @@ def _log_losses(fold: FoldPredictions) -> Floats:
     return -np.log(np.maximum(chosen, np.finfo(probabilities.dtype).eps))
 
 
-_ROW_SCORES: dict[str, Callable[[FoldPredictions], Floats]] = {
+ROW_SCORES: dict[str, Callable[[FoldPredictions], Floats]] = {
     "accuracy": lambda fold: (fold.values["predict"] == fold.y) * 1.0,
     "error_rate": lambda fold: (fold.values["predict"] != fold.y) * 1.0,
     "mean_squared_error": lambda fold: _residuals(fold) ** 2,
@@ -57,7 +57,7 @@ _ROW_SCORES: dict[str, Callable[[FoldPredictions], Floats]] = {
 def row_values(sample: Sample) -> Floats | None:
     """Return the sample's value on each row of one split, if it is a mean over independent rows."""
     metric = sample.metric
-    row_scores = _ROW_SCORES.get(metric.identity.removeprefix("neg_"))
+    row_scores = ROW_SCORES.get(metric.identity.removeprefix("neg_"))
     if row_scores is None:
         return None
     folds = [_predictions(term, metric)[1][0] for term in sample.terms]
@@ -71,25 +71,45 @@ def row_values(sample: Sample) -> Floats | None:
 
 
 def widened(t: Student, sample: Sample) -> Student:
-    """Return a cross-validation's t, widened by the rows if its metric is a mean over them."""
-    row_scores = _ROW_SCORES.get(sample.metric.identity.removeprefix("neg_"))
+    """Return the t of whole repeats, widened by the rows if its metric is a mean over them."""
+    assert sample.coverage == 1
+    units = _unit_scores(sample)
+    return t if units is None else hidden.widened(t, *units)
+
+
+def floored(t: Student, sample: Sample) -> Student:
+    """Return the t of half a repeat, with at least the error of a mean over the rows so far."""
+    if (units := _unit_scores(sample)) is None:
+        return t
+    [scores], _ = units
+    least = float(snap(scores.std(), sample.scale)) / math.sqrt(len(scores)) / t.stretch
+    return t._replace(se=max(t.se, least))
+
+
+def _unit_scores(sample: Sample) -> tuple[Floats, NDArray[np.intp]] | None:
+    """Return each row's or group's score and fold, a line a repeat, if the metric has such."""
+    row_scores = ROW_SCORES.get(sample.metric.identity.removeprefix("neg_"))
     on_test_rows = all(term.part == "test" for term in sample.terms)
     is_regular = sample.layout.shape is not None and not sample.layout.copies
     if row_scores is None or not (on_test_rows and is_regular) or sample.is_against_baseline:
-        return t
+        return None
     try:
         arms = [_predictions(term, sample.metric, sample.repeats)[1] for term in sample.terms]
     except UsageError:  # stored results have no rows to look at
-        return t
+        return None
     first = arms[0][0]
     same_rows = all(np.array_equal(each.rows, first.rows) for arm in arms for each in arm)
     if first.y.ndim > 1 or not same_rows:
-        return t
+        return None
     scores = np.zeros((len(arms[0]), len(first.rows)))
     for term, arm in zip(sample.terms, arms, strict=True):
         scores += term.weight * np.array([row_scores(each) for each in arm])
     folds = np.array([each.folds for each in arms[0]])
-    return hidden.widened(t, *_by_unit(without_dust(scores, sample.scale), folds, first))
+    if any(arm[0].is_treated for arm in arms):
+        # A factor draws its rows or its noise anew in each fold. The rows of a fold then err
+        # together whatever the sample is like, so the repeats are taken as one.
+        scores, folds = scores.mean(axis=0, keepdims=True), folds[:1]
+    return _by_unit(without_dust(scores, sample.scale), folds, first)
 
 
 def _by_unit(
@@ -129,7 +149,7 @@ def bootstrap(sample: Sample) -> Student:
     return Student(sample.mean, deviation * math.sqrt(n / (n - 1)), n - 1)
 
 
-def _resampled(term: Term, metric: MetricSpec, repeats: int | None) -> _Resampled:
+def _resampled(term: Term, metric: MetricSpec, repeats: float | None) -> _Resampled:
     known, key = _KNOWN.setdefault(term.series, {}), (metric.identity, term.part, repeats)
     if key not in known:
         known[key] = _resample(*_predictions(term, metric, repeats))
@@ -152,7 +172,7 @@ def _resample(scorer: PredictionScorer, repeats: list[FoldPredictions]) -> _Resa
 
 
 def _predictions(
-    term: Term, metric: MetricSpec, repeats: int | None = None
+    term: Term, metric: MetricSpec, repeats: float | None = None
 ) -> tuple[PredictionScorer, list[FoldPredictions]]:
     scorer = row_scorer(term.series.table, metric)
     refitter = term.series.table.refitter_for("predictions")
@@ -186,7 +206,8 @@ def _first_repeats(sample: Sample) -> list[FoldPredictions]:
         return []
     arms = [term.series for term in sample.terms if term.part == "test"]
     refitters = [(one, one.table.refitter) for one in arms]
-    return [each.by_repeat(one, "predict", "test", 1)[0] for one, each in refitters if each]
+    drawn = sample.coverage
+    return [each.by_repeat(one, "predict", "test", drawn)[0] for one, each in refitters if each]
 
 
 def _has_runs_of_errors(fold: FoldPredictions) -> bool:

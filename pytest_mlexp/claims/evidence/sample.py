@@ -95,15 +95,23 @@ class Sample:
         return layout_of(self.design)
 
     @property
-    def repeats(self) -> int | None:
-        """How many repeats have been drawn, or None if all have."""
-        return None if self.is_complete else self.design.splits[len(self.a) - 1].repeat + 1
+    def repeats(self) -> float | None:
+        """How many repeats have been drawn, or None if all have. Half of the first is 0.5."""
+        if self.is_complete:
+            return None
+        following = self.design.splits[len(self.a)]
+        return following.repeat or 0.5
+
+    @property
+    def coverage(self) -> float:
+        """The share of the first repeat that has been drawn: 0.5 or 1."""
+        return min(self.repeats or 1, 1)
 
     @property
     def support(self) -> float:
         """How many test rows count as evidence. It is 0 where their number is unknown."""
         share = min(basis_of(one, self.metric).support for one in self.pair if one is not None)
-        return share * min(self.design.rows, self.layout.tested)
+        return share * min(self.design.rows, self.layout.tested) * self.coverage
 
     def margin_scale(self, relative: bool) -> float:
         """Return what a margin of 1 amounts to on this dataset."""
@@ -118,7 +126,7 @@ class Sample:
 
 
 def read_samples(
-    pairs: Sequence[SeriesPair], metric: MetricSpec, repeats: int | None = None
+    pairs: Sequence[SeriesPair], metric: MetricSpec, repeats: float | None = None
 ) -> dict[SeriesPair, Sample]:
     """Read the pairs' scores, for all repeats or the first few."""
     series = list(dict.fromkeys(one for pair in pairs for one in pair if one is not None))

@@ -54,7 +54,7 @@ def margin_text(margin: float, question: Question) -> str:
 def as_record(judged: JudgedClaim, node_id: str | None = None, rerun: str | None = None) -> Claim:
     """Write out a verdict, with the id of its test and the command that reruns that, if any."""
     arms, finding, question, wording = judged
-    claim = _claim(arms, question, wording)
+    claim = claim_text(arms, question, wording)
     headline = f"{finding.status.upper()}: {claim}: {_summary(finding, question, wording)}"
     rows = [_row(row, wording, position) for position, row in enumerate(finding.rows)]
     cautions = [] if wording.written_to else list(notes.cautions(finding, question))
@@ -99,7 +99,8 @@ def _plain(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _claim(arms: Sequence[Selection], question: Question, wording: Wording) -> str:
+def claim_text(arms: Sequence[Selection], question: Question, wording: Wording) -> str:
+    """Return what is claimed, in words that are free of results."""
     shared = shared_filters(arms)
     options = ", ".join([question.metric.name, *wording.stated, *question.stated])
     text = f"{wording.subject or arms[0].name(shared)} {wording.predicate} ({options})"
