@@ -18,13 +18,14 @@ from pytest_mlexp.results.live import CallOptions, LiveRefitter
 from pytest_mlexp.results.results import Results
 from pytest_mlexp.schedule.messages import Call
 from pytest_mlexp.session import ScriptSession, Session
-from pytest_mlexp.spec.aliases import CrossValidation, Estimator, Estimators, Metrics
+from pytest_mlexp.spec.aliases import CrossValidation, Estimator, Estimators, Metrics, Model
 from pytest_mlexp.spec.arguments import (
     default_name,
     listed_datasets,
     named_algorithms,
     named_datasets,
 )
+from pytest_mlexp.spec.estimators.boosters import check_share
 from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.factors import Factor
 from pytest_mlexp.spec.metrics import resolve_metrics
@@ -117,6 +118,8 @@ class Lab:
         factors: Factor | Iterable[Factor] = (),
         score_train: bool = False,
         timeout: float | None = None,
+        seeds: int | None = None,
+        validation: float | None = None,
         stop_early: bool | None = None,
     ) -> Results:
         """Fit and score each algorithm on the same splits of each dataset.
@@ -129,7 +132,7 @@ class Lab:
             The data to split.
         cv : int, splitter, or iterable of (train, test) positions, optional
             An int is a number of folds. The default is 10 repeats of 10 folds or, under pytest,
-            as many of those as the claims need.
+            as many of those as the claims need. A mapping gives each dataset its own, by name.
         metrics : list of scorer names, or mapping of names to scorers, optional
             The default is accuracy for classes, and r2 for numbers.
         factors : Factor, or iterable of them, optional
@@ -138,6 +141,11 @@ class Lab:
             Score the training part too, for ``results.train``.
         timeout : float, optional
             A hard limit for each fold, in seconds. The default is the Lab's.
+        seeds : int, optional
+            Fit each split under this many seeds, which replace the algorithms' fixed ones.
+            Intervals then include the variance between seeds.
+        validation : float, optional
+            The share of each training part to set aside for learners that stop early.
         stop_early : bool, optional
             False fits every fold now. True fits a few, and the rest only as they are needed. By
             default that is done under pytest, if no `cv` is given.
@@ -152,13 +160,54 @@ class Lab:
         FoldError
             If a fold raises, crashes or passes the time limit.
         """
+        if seeds is not None:
+            check_whole("seeds", seeds, 2)
+            seeds, stop_early = int(seeds), False  # every split is to be fitted under every seed
+        check_share(validation)
         stopping = self._session.resolver.settings.stopping(stop_early, default_cv=cv is None)
         options = self._options("evaluate", metrics, timeout, score_train)
         options = replace(options, stopping=stopping)
         estimators, data = _named(algorithms), list(named_datasets(datasets).values())
         crossed = [factors] if isinstance(factors, Factor) else list(factors)
+        cv, scorers = check_cv(cv), options.scorers
         with self._session.fitting() as planner:
-            experiments = planner.cross(estimators, data, check_cv(cv), crossed, options.scorers)
+            experiments = planner.cross(
+                estimators, data, cv, crossed, scorers, seeds=seeds, validation=validation
+            )
+            return Results(LiveRefitter(self._session.resolver, options).run(experiments))
+
+    def score(
+        self,
+        models: Model | Mapping[str, Model],
+        datasets: Dataset | Iterable[Dataset],
+        *,
+        metrics: Metrics | None = None,
+    ) -> Results:
+        """Score models that are fitted already, on all rows of each dataset.
+
+        Parameters
+        ----------
+        models : model, or mapping of names to models
+            They are neither copied nor fitted. Only ``predict`` and its like are called.
+        datasets : Dataset, or iterable of them
+            Test sets, on which the models were not fitted.
+        metrics : list of scorer names, or mapping of names to scorers, optional
+            As for `evaluate`.
+
+        Returns
+        -------
+        Results
+            One score for each model and dataset. Claims take their intervals from the rows.
+
+        Examples
+        --------
+        >>> results = lab.score({"new": new, "old": old}, last_month)  # doctest: +SKIP
+        >>> assert results["new"].beats(results["old"])  # doctest: +SKIP
+        """
+        options = self._options("score", metrics, None)
+        named, data = _named(models), list(named_datasets(datasets).values())
+        with self._session.fitting() as planner:
+            experiments = planner.scoring(named, data, options.scorers)
             return Results(LiveRefitter(self._session.resolver, options).run(experiments))
 
     def sweep(
@@ -310,7 +359,7 @@ class Lab:
 
     def _options(
         self,
-        call: Literal["evaluate", "sweep", "trials"],
+        call: Literal["evaluate", "score", "sweep", "trials"],
         metrics: Metrics | None,
         timeout: float | None,
         score_train: bool = False,

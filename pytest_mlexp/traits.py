@@ -11,7 +11,11 @@ from typing import NamedTuple
 
 AVERAGES = ("macro", "micro", "weighted", "samples")
 OWN = "own:"  # before the name of a function that is none of the formulas here
-TIME_METRICS = ("fit_time", "fit_cpu_time", "predict_time")
+OWN_TIMER = f"{OWN}timer:"  # before one that measures time
+TIME_METRICS = ("fit_time", "fit_cpu_time", "predict_time")  # every fold has these
+# By name, each with its percentage.
+LATENCIES = {f"latency_p{percent}": percent for percent in (50, 90, 95, 99)}
+RECALLS_AT_PRECISION = {f"recall_at_precision_{percent}": percent for percent in range(1, 101)}
 
 
 class Form(Enum):
@@ -21,6 +25,7 @@ class Form(Enum):
     COUNTS = auto()  # from the confusion matrix, so it needs rows of the classes
     RANKING = auto()  # of the rows by a model's scores, which differ in scale between folds
     RESIDUALS = auto()  # from all of the residuals at once, as a root or a median is
+    SIZE = auto()  # of the model, whatever the rows
     TIME = auto()
     UNKNOWN = auto()
 
@@ -37,6 +42,11 @@ class Traits(NamedTuple):
     def is_rate(self) -> bool:
         """Whether it is a share of some rows, or varies as one does."""
         return self.high - self.low < inf
+
+    @property
+    def is_cost(self) -> bool:
+        """Whether it measures the model's size or speed, and not its predictions."""
+        return self.form in (Form.SIZE, Form.TIME)
 
 
 def _each(names: str, traits: Traits) -> dict[str, Traits]:
@@ -84,7 +94,10 @@ FORMULAS = {
     ),
     **_each("adjusted_rand_score adjusted_mutual_info_score", Traits(high=1)),
     "mutual_info_score": Traits(low=0),
-    **dict.fromkeys(TIME_METRICS, Traits(Form.TIME, 0, is_loss=True)),
+    "calibration_error": Traits(low=0, high=1, is_loss=True),
+    **dict.fromkeys(RECALLS_AT_PRECISION, Traits(Form.RANKING, 0, 1)),
+    "model_size": Traits(Form.SIZE, 0, is_loss=True),
+    **dict.fromkeys([*TIME_METRICS, *LATENCIES], Traits(Form.TIME, 0, is_loss=True)),
 }
 
 
@@ -96,6 +109,8 @@ def formula_of(identity: str) -> str:
 def traits_of(identity: str) -> Traits:
     """Return the traits of a metric, with the range of the values that it reports."""
     # Whatever a scorer negates is a loss, and so is taken never to be negative.
+    if identity.startswith(OWN_TIMER):
+        return Traits(Form.TIME)
     negated = identity.startswith("neg_")
     traits = FORMULAS.get(formula_of(identity), Traits(low=0 if negated else -inf))
     return traits._replace(low=-traits.high, high=0.0 - traits.low) if negated else traits

@@ -14,6 +14,8 @@ from sklearn.pipeline import Pipeline
 from pytest_mlexp import randomness
 from pytest_mlexp.data.table import Rows, Table, targets_of
 from pytest_mlexp.fit import clock, scoring
+from pytest_mlexp.fit.boosting import validation
+from pytest_mlexp.fit.boosting.translation import Translation, prepare
 from pytest_mlexp.fit.groups import given_groups
 from pytest_mlexp.fit.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
 from pytest_mlexp.fit.predictions import best_response
@@ -30,8 +32,9 @@ from pytest_mlexp.fit.shortcuts.stages import (
 )
 from pytest_mlexp.fit.templates import Template
 from pytest_mlexp.fit.work import FoldGroup
-from pytest_mlexp.records import Part
-from pytest_mlexp.spec.estimators.components import is_frozen
+from pytest_mlexp.records import Part, Split
+from pytest_mlexp.spec.estimators.boosters import Validated, last_step, learner_of, with_last_step
+from pytest_mlexp.spec.estimators.components import is_frozen, thawed
 from pytest_mlexp.spec.estimators.metadata import ignores_target_form, weight_arguments
 from pytest_mlexp.spec.estimators.seeds import fit_seed
 from pytest_mlexp.spec.factors.treatment import Treatment
@@ -97,7 +100,9 @@ class FoldJob(Job):
             largest = family[0]
             with self._blaming(largest, split):
                 stage = self._fit_leading_steps(largest, split, rows["train"], shared, caught)
-                model, seconds = self._fit_last_step(largest, split, rows["train"], stage)
+                model, translation, seconds = self._fit_last_step(
+                    largest, split, rows["train"], stage
+                )
             warned = [*stage.warnings, *drain(caught)]
             fits, unread = [], []
             for member in family:
@@ -108,6 +113,7 @@ class FoldJob(Job):
                 if own is None:
                     unread.append(member)
                     continue
+                own = translation.around(own)
                 fit = Fit(
                     experiment=member, split=split, fit_time=fit_time, warnings=warned, truth=truth
                 )
@@ -139,7 +145,9 @@ class FoldJob(Job):
     def _rows(self, split: int) -> dict[Part, Rows]:
         train, test = self.treatment.parts(self.problem, self.indices, split, self.seed)
         rows: dict[Part, Rows] = {"train": train, "test": test}
-        if not self.chains[0].pairwise:
+        if not len(train.y) and "train" in self._wanted:
+            raise ValueError("A model that was given fitted has no training part to score.")
+        if not (self.chains[0].pairwise and len(train.y)):
             return rows
         # A precomputed kernel has a column for each row, and a model sees the training rows' only.
         return {
@@ -183,19 +191,51 @@ class FoldJob(Job):
 
     def _fit_last_step(
         self, experiment: int, position: int, train: Rows, stage: Stage
-    ) -> tuple[Any, clock.Seconds]:
+    ) -> tuple[Any, Translation, clock.Seconds]:
         step, split = self._steps[experiment][-1], self.splits[position]
         model = step.template.build(self.seed, split.repeat, split.fold)
-        X, y = stage.X, self._targets(step, train)  # the debugger's names for them
-        weights = weight_arguments(model, train)
+        if not split.n_train:  # it was given fitted, to be scored
+            return thawed(model), Translation(), clock.Seconds()
+        if isinstance(model, Validated):
+            return self._fit_validated(model, step, split, replace(train, X=stage.X))
+        return self._fit_learner(model, replace(train, X=stage.X), self._targets(step, train))
+
+    def _fit_validated(
+        self, given: Validated, step: _Step, split: Split, train: Rows
+    ) -> tuple[Any, Translation, clock.Seconds]:
+        """Set rows aside, and fit all of a pipeline without them."""
+        units, model = train.groups, given.estimator
+        if units is None and self.indices.groups is not None:
+            units = self.indices.groups[train.positions]  # copies of a row
+        seed = fit_seed(self.seed, split.repeat, split.fold, "validation")
+        stratify = self.problem.classes is not None
+        train, watched = validation.set_aside(train, units, given.share, seed, stratify=stratify)
+        started = clock.now()
+        train, y, watched = validation.fit_leading_steps(
+            model, train, self._targets(step, train), watched
+        )
+        watched = replace(watched, y=self._targets(step, watched))
+        last, translation, _ = self._fit_learner(last_step(model), train, y, watched)
+        fitted = with_last_step(model, translation.around(last))
+        return fitted, Translation(), clock.since(started)
+
+    def _fit_learner(
+        self, model: Any, train: Rows, y: Any, watched: Rows | None = None
+    ) -> tuple[Any, Translation, clock.Seconds]:
+        translation = prepare(model, train.X, y, self.table.positive)
+        X, y = translation.features(train.X), translation.targets(y)  # the debugger's names
+        weights, evaluation = weight_arguments(model, train), {}
+        if watched:
+            data = translation.features(watched.X), translation.targets(watched.y)
+            evaluation = validation.watching(learner_of(model), *data, watched.sample_weight)
         with given_groups(model, train, weighted=bool(weights)) as groups:
             if self.pause:
                 breakpoint()
             started = clock.now()
             # A frozen model's fit would only look for scikit-learn's signs of a fit.
             if not is_frozen(model):
-                model.fit(X, y, **weights, **groups)
-            return model, clock.since(started)
+                model.fit(X, y, **weights, **groups, **evaluation)
+            return model, translation, clock.since(started)
 
     def _targets(self, step: _Step, train: Rows) -> Any:
         return train.y.copy() if step.takes_plain_targets else targets_of(self.table, train)
@@ -221,13 +261,15 @@ class FoldJob(Job):
         for fit, counts in zip(fits, predicted("test", ("predict",)).counts(), strict=True):
             fit.counts = counts
         for scorer in self.scorers:
-            if scorer.methods:
+            if scorer.methods and not scorer.reads_meta:  # side columns stay in the test's process
                 scores = predicted(scorer.record.part, scorer.methods).score(scorer)
                 for fit, score in zip(fits, scores, strict=True):
                     fit.scores[scorer.record.key] = score
 
     def _compared(self, scores: Mapping[str, float]) -> Mapping[str, float]:
-        return {each.record.key: scores[each.record.key] for each in self._model_scorers}
+        # A time varies, and so does the size of a model that holds a date.
+        records = [each.record for each in self._model_scorers]
+        return {each.key: scores[each.key] for each in records if not each.traits.is_cost}
 
     @cached_property
     def _model_scorers(self) -> list[Scorer]:

@@ -83,6 +83,12 @@ def matthews(stack: Stack) -> ScoreArray:
     return np.where((spreads[0] > 0) & (spreads[1] == 0), 0.0, correlation)
 
 
+def cohen_kappa(stack: Stack) -> ScoreArray:
+    hits, true, predicted = stack.confusion
+    total, by_chance = true.sum(axis=1), (true * predicted).sum(axis=1)
+    return _ratio(hits.sum(axis=1) * total - by_chance, total**2 - by_chance)
+
+
 def _averaged(
     terms: Callable[..., tuple[ScoreArray, ScoreArray]], average: str, stack: Stack
 ) -> ScoreArray:
@@ -149,6 +155,7 @@ FOR_CLASSES: dict[str, Formula] = {
     "error_rate": error_rate,
     "balanced_accuracy": balanced_accuracy,
     "matthews_corrcoef": matthews,
+    "cohen_kappa": cohen_kappa,
     "roc_auc": roc_auc,
     "log_loss": log_loss,
     **{

@@ -142,6 +142,13 @@ def _score_one(scorer: Scorer, problem: Problem, part: Rows, predicted: NDArray[
     }
     y = part.y if scorer.builtin else targets_of(problem.table, part)
     classes, accepted = problem.classes, defaults_of(scorer.function)
+    if scorer.reads_meta:
+        if classes is not None and scorer.methods == ("predict",):
+            predicted = classes[predicted]
+        meta = problem.meta.take(part.positions)
+        # pandas matches by index, so that of the side columns must be that of y.
+        meta.index = getattr(y, "index", range(len(y)))
+        return _call(scorer, y, predicted.copy(), meta, **options)
     if classes is not None:
         given = problem.table.positive
         if accepted.get("pos_label") not in (None, 1, inspect.Parameter.empty):

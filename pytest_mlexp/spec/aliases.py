@@ -20,6 +20,12 @@ class Estimator(Protocol):
     def predict(self, X: Any, /) -> object: ...
 
 
+class Model(Protocol):
+    """Anything with ``predict(X)``, that is fitted already."""
+
+    def predict(self, X: Any, /) -> object: ...
+
+
 class Splitter(Protocol):
     """A cross-validator such as ``KFold(5)``, which yields (train, test) pairs of row positions."""
 
@@ -29,5 +35,6 @@ class Splitter(Protocol):
 
 Estimators: TypeAlias = Estimator | Mapping[str, Estimator]
 # A pair is no `Sequence`, because each letter of a string would pass for one.
-CrossValidation: TypeAlias = int | Splitter | Iterable[tuple[Any, Any] | list[Any]] | None
+Splitting: TypeAlias = int | Splitter | Iterable[tuple[Any, Any] | list[Any]] | None
+CrossValidation: TypeAlias = Splitting | Mapping[str, Splitting]
 Metrics: TypeAlias = "str | Sequence[str] | Mapping[str, str | Metric | ScoringFunction]"

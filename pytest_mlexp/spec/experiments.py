@@ -16,7 +16,7 @@ from pytest_mlexp.records import AlgorithmRecord, Design, ExperimentRecord
 from pytest_mlexp.spec.estimators.algorithm import Algorithm
 from pytest_mlexp.spec.factors.treatment import Treatment
 from pytest_mlexp.spec.problem import Problem
-from pytest_mlexp.spec.splits import Splits
+from pytest_mlexp.spec.splits import Splits, table_for
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class SplitDataset:
         return self.loaded or self.reload()
 
     def reload(self) -> Problem:
-        table = self.kept or self.dataset.load(self.seed)
+        table = self.kept or table_for(self.cv, self.dataset.load(self.seed))
         if table.key != self.table_key or named_files(table.X) != self.files:
             raise FoldError(
                 f"The dataset {self.dataset.name!r} has changed since it was evaluated, so more "

@@ -5,29 +5,48 @@ from __future__ import annotations
 import difflib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, SupportsFloat, TypeAlias
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache, partial
+from typing import Any, Literal, SupportsFloat, TypeAlias, get_args
 
 import numpy as np
 import sklearn
-from sklearn.metrics import get_scorer, get_scorer_names, make_scorer, zero_one_loss
+from sklearn.metrics import (
+    cohen_kappa_score,
+    get_scorer,
+    get_scorer_names,
+    make_scorer,
+    zero_one_loss,
+)
 
 from pytest_mlexp._compat.scorers import scorer_parts
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import fingerprint
 from pytest_mlexp.hashing import digest, unique_key
 from pytest_mlexp.records import MetricSpec, Part
+from pytest_mlexp.spec.estimators import measures
 from pytest_mlexp.spec.estimators.components import defaults_of
 from pytest_mlexp.spec.estimators.metadata import score_requests
 from pytest_mlexp.spec.problem import Problem
-from pytest_mlexp.traits import AVERAGES, FORMULAS, OWN, TIME_METRICS, Form
+from pytest_mlexp.traits import (
+    AVERAGES,
+    FORMULAS,
+    LATENCIES,
+    OWN,
+    OWN_TIMER,
+    RECALLS_AT_PRECISION,
+    TIME_METRICS,
+    Form,
+)
 
-NEED_POSITIVE = ("f1", "precision", "recall", "jaccard", "average_precision")
+NEED_POSITIVE = ("f1", "precision", "recall", "jaccard", "average_precision", *RECALLS_AT_PRECISION)
 # Raise this when a change gives a fold another score under the same metric.
 _SCORING_VERSION = 2
 _SHORT_NAMES = {
     "auc": "roc_auc",
+    "ece": "calibration_error",
+    "kappa": "cohen_kappa",
+    "latency": "latency_p95",
     "mae": "mean_absolute_error",
     "mse": "mean_squared_error",
     "rmse": "root_mean_squared_error",
@@ -35,7 +54,8 @@ _SHORT_NAMES = {
 _FORMULA_OF_FUNCTION = {"zero_one_loss": "error_rate", "brier_score_loss": "brier_score"}
 _OPTIONS_THAT_CHANGE_THE_RANGE = {"normalize", "adjusted"}
 
-# A scorer of scikit-learn, or any other f(model, X, y).
+ResponseMethod: TypeAlias = Literal["predict", "predict_proba", "decision_function"]
+# A scorer of scikit-learn, any other f(model, X, y), or f(y, predicted, meta).
 ScoringFunction: TypeAlias = Callable[[Any, Any, Any], SupportsFloat]
 
 
@@ -46,21 +66,34 @@ class Metric:
     Parameters
     ----------
     scorer : str or callable
-        A scorer's name, a scorer of scikit-learn, or a function ``f(model, X, y)``.
+        A scorer's name, a scorer of scikit-learn, or a function ``f(model, X, y)``. With `of`,
+        a function ``f(y, predicted, meta)``.
     greater_is_better : bool, optional
         By default, as the scorer has it. With False, a loss is reported as itself, even if its
         scorer negates it.
     pooled : bool
         Whether always to score all of a repeat's predictions at once, and not fold by fold.
+    of : {"predict", "predict_proba", "decision_function"}, optional
+        Compute the metric from what this method returned, which is stored. `meta` is a DataFrame
+        of the rows' side columns.
+    timer : bool, optional
+        Whether the function measures time, so that it is measured in each run and need not
+        reproduce. By default, whether it uses the modules `time` or `timeit`.
 
     Examples
     --------
     >>> leaves = Metric(lambda model, X, y: model.get_n_leaves(), greater_is_better=False)
+    >>> def lost(y, predicted, meta):
+    ...     return (meta["amount"] * (y != predicted)).mean()
+    >>> loss = Metric(lost, of="predict", greater_is_better=False)
     """
 
     scorer: str | ScoringFunction
     greater_is_better: bool | None = None
     pooled: bool = False
+    _: KW_ONLY
+    of: ResponseMethod | None = None
+    timer: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +109,7 @@ class Scorer:
     given: Any = None  # the user's own scorer
     fingerprint_key: str | None = ""
     always_pooled: bool = False
+    reads_meta: bool = False  # its function is f(y, predicted, meta)
 
     @property
     def builtin(self) -> str | None:
@@ -86,7 +120,8 @@ class Scorer:
 
     @property
     def is_time(self) -> bool:
-        return self.record.is_time
+        """Whether it is one of the times that every fold records."""
+        return self.record.identity in TIME_METRICS
 
     @property
     def needs_model(self) -> bool:
@@ -129,26 +164,55 @@ def _builtin_parts() -> dict[str, dict[str, Any]]:
     """Return the parts of each named scorer. A loss is listed both as it is and negated."""
     parts = {name: scorer_parts(get_scorer(name)) for name in get_scorer_names()}
     parts["neg_error_rate"] = scorer_parts(make_scorer(zero_one_loss, greater_is_better=False))
+    parts["cohen_kappa"] = scorer_parts(make_scorer(cohen_kappa_score))
+    parts["neg_calibration_error"] = {
+        "function": measures.calibration_error,
+        "sign": -1,
+        "methods": ("predict_proba",),
+        "always_pooled": True,
+    }
+    for name, percent in RECALLS_AT_PRECISION.items():
+        parts[name] = {
+            "function": partial(measures.recall_at_precision, precision=percent / 100),
+            "methods": ("predict_proba", "decision_function"),
+            "always_pooled": True,
+        }
     for name in [name for name in parts if name.startswith("neg_")]:
         parts[name.removeprefix("neg_")] = {**parts[name], "sign": 1}
+    parts["model_size"] = {"function": measures.model_size}
+    for name, percent in LATENCIES.items():
+        parts[name] = {"function": partial(measures.latency, percentile=percent)}
     return parts | {name: {} for name in TIME_METRICS}
 
 
-@cache
 def builtin_scorer(name: str) -> Scorer:
+    return _measured_anew(_builtin_scorer(name))
+
+
+def _measured_anew(scorer: Scorer) -> Scorer:
+    """Give a timer a key that no stored score has, since an earlier time says nothing of today."""
+    if scorer.needs_model and scorer.record.traits.form is Form.TIME:
+        return replace(scorer, record=replace(scorer.record, key=unique_key()))
+    return scorer
+
+
+@cache
+def _builtin_scorer(name: str) -> Scorer:
     known = _builtin_parts()
     if name not in known:
         near = difflib.get_close_matches(_SHORT_NAMES.get(name.lower(), name), known, cutoff=0.5)
         hint = f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
         raise UsageError(
             f"Unknown metric {name!r}. {hint}The names are those of sklearn.metrics."
-            f"get_scorer_names(), with or without 'neg_', error_rate and {', '.join(TIME_METRICS)}."
+            "get_scorer_names(), with or without 'neg_', error_rate, cohen_kappa, "
+            "calibration_error, recall_at_precision_90 (or another percentage), model_size, "
+            f"{', '.join([*LATENCIES, *TIME_METRICS])}."
         )
     record = MetricSpec(
         key=digest("metric", _SCORING_VERSION, name, sklearn.__version__),
         name=name,
         identity=name,
-        greater_is_better=name not in TIME_METRICS and f"neg_{name}" not in known,
+        greater_is_better=f"neg_{name}" not in known and bool(known[name].get("methods")),
     )
     return Scorer(record=record, **known[name])
 
@@ -156,7 +220,9 @@ def builtin_scorer(name: str) -> Scorer:
 def _labelled(label: str, given: Any) -> Scorer:
     metric = given if isinstance(given, Metric) else Metric(given)
     stated = metric.greater_is_better
-    if isinstance(metric.scorer, str):
+    if metric.of is not None:
+        scorer, higher = _from_predictions(label, metric.scorer, metric.of), stated is not False
+    elif isinstance(metric.scorer, str):
         # Lower is better, said twice, is still lower.
         scorer = builtin_scorer(metric.scorer)
         if stated is False:
@@ -164,11 +230,18 @@ def _labelled(label: str, given: Any) -> Scorer:
         higher = scorer.record.greater_is_better if stated is None else stated
     elif callable(metric.scorer) and not _is_bare_metric(metric.scorer):
         scorer = _given_scorer(metric.scorer, keep_sign=stated is not False)
+        is_timer = measures.reads_clock(metric.scorer) if metric.timer is None else metric.timer
+        if is_timer and scorer.needs_model:
+            identity = OWN_TIMER + scorer.record.identity.removeprefix(OWN)
+            scorer = _measured_anew(
+                replace(scorer, record=replace(scorer.record, identity=identity))
+            )
         higher = stated is not False
     else:
         raise UsageError(
             f"The metric {label!r} must be a scorer or a function f(model, X, y). "
-            "Wrap a function of (y_true, y_pred) in sklearn.metrics.make_scorer."
+            "Wrap a function of (y_true, y_pred) in sklearn.metrics.make_scorer, or give "
+            'Metric(f, of="predict") a function f(y, predicted, meta).'
         )
     record = replace(scorer.record, name=label, greater_is_better=higher)
     if higher and scorer.sign > 0 and record.traits.is_loss:
@@ -181,7 +254,21 @@ def _labelled(label: str, given: Any) -> Scorer:
         raise UsageError(
             f"The metric {label!r} is not computed from predictions, so it cannot be pooled."
         )
-    return replace(scorer, record=record, always_pooled=metric.pooled)
+    return replace(scorer, record=record, always_pooled=metric.pooled or scorer.always_pooled)
+
+
+def _from_predictions(label: str, function: Any, method: str) -> Scorer:
+    if method not in get_args(ResponseMethod):
+        known = ", ".join(map(repr, get_args(ResponseMethod)))
+        raise UsageError(f"The metric {label!r} has of={method!r}. Choose from {known}.")
+    try:
+        inspect.signature(function).bind("y", "predicted", "meta")
+    except TypeError:
+        raise UsageError(
+            f"The metric {label!r} has of=, so it must be a function f(y, predicted, meta)."
+        ) from None
+    parts = {"function": function, "methods": (method,), "reads_meta": True}
+    return _own_scorer(function, parts, method)
 
 
 def _given_scorer(given: Any, *, keep_sign: bool) -> Scorer:
@@ -192,8 +279,12 @@ def _given_scorer(given: Any, *, keep_sign: bool) -> Scorer:
         for name, builtin in _builtin_parts().items():
             if builtin and _same_parts(parts, builtin):
                 return builtin_scorer(name)
+    return _own_scorer(given, parts, parts.get("sign"))
+
+
+def _own_scorer(given: Any, parts: dict[str, Any], variant: object) -> Scorer:
     found = fingerprint(given)
-    key = digest("metric", _SCORING_VERSION, found.key or unique_key(), parts.get("sign"))
+    key = digest("metric", _SCORING_VERSION, found.key or unique_key(), variant)
     return Scorer(
         record=MetricSpec(key=key, name="", identity=_identity(given, parts)),
         modules=found.modules,
@@ -204,7 +295,7 @@ def _given_scorer(given: Any, *, keep_sign: bool) -> Scorer:
 
 
 def _same_parts(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    return all(one.get(name) == other[name] for name in ("function", "sign", "methods")) and (
+    return all(one.get(name) == other.get(name) for name in ("function", "sign", "methods")) and (
         repr(_stated_options(one)) == repr(_stated_options(other))
     )
 
@@ -245,7 +336,7 @@ def _formula(function: Any, options: Mapping[str, Any]) -> str:
 
 def _is_bare_metric(function: Any) -> bool:
     names = tuple(defaults_of(function))
-    return inspect.isfunction(function) and (len(names) == 2 or names[:1] == ("y_true",))
+    return inspect.isfunction(function) and (len(names) == 2 or names[:1] in (("y_true",), ("y",)))
 
 
 def support_of(scorer: Scorer, problem: Problem) -> float:
@@ -265,5 +356,6 @@ def support_of(scorer: Scorer, problem: Problem) -> float:
     if record.formula in (*NEED_POSITIVE, "fbeta"):
         known = problem.positive is not None and "pos_label" not in (scorer.options or {})
         return support * float(shares[problem.positive] if known else shares.min())
-    # The mean of a rate for each class.
+    # The mean of a rate for each class. A fitted model's test set may lack some.
+    shares = shares[shares > 0]
     return support * float(len(shares) ** 2 / (1 / shares).sum())

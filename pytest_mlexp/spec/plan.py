@@ -20,6 +20,9 @@ from pytest_mlexp.records import Design, ExperimentRecord, Level
 from pytest_mlexp.secrecy import redact_level
 from pytest_mlexp.spec.arguments import check_distinct
 from pytest_mlexp.spec.estimators.algorithm import Algorithm
+from pytest_mlexp.spec.estimators.boosters import with_validation
+from pytest_mlexp.spec.estimators.fitted import frozen, wider_classes
+from pytest_mlexp.spec.estimators.seeds import release_seeds
 from pytest_mlexp.spec.estimators.unfitted import private_copy
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset, changed_since
 from pytest_mlexp.spec.factors import Factor
@@ -28,7 +31,15 @@ from pytest_mlexp.spec.levels import check_column
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.problem import Problem
 from pytest_mlexp.spec.settings import Settings
-from pytest_mlexp.spec.splits import Splits, count_splits, make_splits
+from pytest_mlexp.spec.splits import (
+    AllRows,
+    Splits,
+    count_splits,
+    cv_for,
+    make_splits,
+    table_for,
+    under_seeds,
+)
 from pytest_mlexp.spec.suitability import check_estimator, load_problem
 
 # Raise this when a change to the engine gives the same key another outcome.
@@ -56,6 +67,9 @@ class Planner:
         cv: Any,
         factors: Sequence[Factor],
         scorers: Sequence[Scorer],
+        *,
+        seeds: int | None = None,
+        validation: float | None = None,
     ) -> list[Experiment]:
         """Plan every algorithm on every dataset at every combination of levels."""
         _check_factors(factors)
@@ -63,13 +77,22 @@ class Planner:
         seed = self.settings.seed
         problems = [load_problem(dataset, seed, copies, scorers) for dataset in datasets]
         combinations = math.prod(len(factor.levels) for factor in factors)
-        self.check_size(len(copies) * combinations * sum(count_splits(cv, p) for p in problems))
-        data = [self.data(*pair, cv, seed) for pair in zip(datasets, problems, strict=True)]
+        cvs = [cv_for(cv, dataset.name) for dataset in datasets]
+        splits = sum(map(count_splits, cvs, problems)) * (seeds or 1)
+        self.check_size(len(copies) * combinations * splits)
+        data = [
+            self.data(*each, seed, seeds or 1) for each in zip(datasets, problems, cvs, strict=True)
+        ]
         for each, factor in itertools.product(data, factors):
             smallest = min(split.n_train for split in each.splits.design.splits)
             factor.check(each.problem().table, smallest)
 
-        plain = {name: Algorithm.of(estimator) for name, estimator in copies.items()}
+        def algorithm_of(name: str, estimator: Any) -> Algorithm:
+            if seeds:
+                release_seeds(estimator)
+            return Algorithm.of(with_validation(name, estimator, validation))
+
+        plain: dict[str, Algorithm] = {}
         treatments: dict[str, Treatment] = {}
         variants = []
         for picks in itertools.product(*(range(len(factor.levels)) for factor in factors)):
@@ -78,19 +101,43 @@ class Planner:
             treatment = Treatment.of(chosen)
             treatment = treatments.setdefault(_key(treatment.fingerprint), treatment)
             columns = {factor.name: factor.labels[pick] for factor, pick in picked}
-            for name, algorithm in plain.items():
-                configured = _configured(name, algorithm, chosen)
-                for each in data if configured is not algorithm else ():
-                    check_estimator(
-                        name, configured.estimator, each.dataset.name, each.problem().table
-                    )
-                variants.append(partial(self.experiment, name, configured, columns, treatment))
-        by_algorithm = [variants[start :: len(plain)] for start in range(len(plain))]
+            for name, given in copies.items():
+                estimator = _configured(name, given, chosen)
+                if estimator is given:
+                    algorithm = plain[name] = plain.get(name) or algorithm_of(name, given)
+                else:
+                    for each in data:
+                        check_estimator(name, estimator, each.dataset.name, each.problem().table)
+                    algorithm = algorithm_of(name, estimator)
+                variants.append(partial(self.experiment, name, algorithm, columns, treatment))
+        by_algorithm = [variants[start :: len(copies)] for start in range(len(copies))]
         return [make(data=each) for makers in by_algorithm for each in data for make in makers]
 
-    def data(self, dataset: Dataset, problem: Problem, cv: Any, seed: int) -> SplitDataset:
+    def scoring(
+        self, models: Mapping[str, Any], datasets: Sequence[Dataset], scorers: Sequence[Scorer]
+    ) -> list[Experiment]:
+        """Plan each fitted model on all rows of each dataset."""
+        wrapped = {name: frozen(name, model) for name, model in models.items()}
+        seed = self.settings.seed
+        problems = {each: load_problem(each, seed, wrapped, scorers) for each in datasets}
+        data: dict[tuple[Dataset, AllRows], SplitDataset] = {}
+        experiments = []
+        for name, model in wrapped.items():
+            algorithm = Algorithm.of(model)
+            for dataset, problem in problems.items():
+                cv = AllRows(wider_classes(name, model, dataset.name, problem))
+                if (dataset, cv) not in data:
+                    data[dataset, cv] = self.data(dataset, problem, cv, seed)
+                experiments.append(self.experiment(name, algorithm, {}, data=data[dataset, cv]))
+        return experiments
+
+    def data(
+        self, dataset: Dataset, problem: Problem, cv: Any, seed: int, seeds: int = 1
+    ) -> SplitDataset:
+        if (wider := table_for(cv, problem.table)) is not problem.table:
+            problem = Problem(wider, problem.task)
         try:
-            splits = self._cached_splits(cv, problem, seed, dataset.allow)
+            splits = under_seeds(self._cached_splits(cv, problem, seed, dataset.allow), seeds)
         except UsageError as error:
             raise UsageError(f"On {dataset.name!r}: {error}") from error.__cause__
         table = problem.table
@@ -162,7 +209,7 @@ class Planner:
         data = {}
         for old in {experiment.data for experiment in experiments if experiment.data}:
             problem = Problem(old.dataset.load(seed), old.task)
-            data[old] = planner.data(old.dataset, problem, old.cv, seed)
+            data[old] = planner.data(old.dataset, problem, old.cv, seed, old.splits.design.seeds)
         return [
             planner.experiment(
                 old.record.algorithm,
@@ -244,14 +291,14 @@ def _code_of(found: Fingerprint) -> dict[str, str]:
     return {name: value for name, value in found.ingredients.items() if name.startswith("code:")}
 
 
-def _configured(name: str, algorithm: Algorithm, levels: list[tuple[Factor, Any]]) -> Algorithm:
+def _configured(name: str, estimator: Any, levels: list[tuple[Factor, Any]]) -> Any:
     configuring = [pair for pair in levels if type(pair[0]).configure is not Factor.configure]
     if not configuring:
-        return algorithm
-    estimator = private_copy(name, algorithm.estimator)
+        return estimator
+    estimator = private_copy(name, estimator)
     for factor, level in configuring:
         estimator = factor.configure(estimator, level)
-    return Algorithm.of(private_copy(name, estimator))
+    return private_copy(name, estimator)
 
 
 def _check_factors(factors: Sequence[Factor]) -> None:

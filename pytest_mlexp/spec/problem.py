@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,23 @@ from pytest_mlexp.data.table import (
     take_rows,
     unshare_cells,
 )
+from pytest_mlexp.hashing import digest
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _TableWithClasses(Table):
+    classes: NDArray[Any]
+    plain_key: str
+
+    @property
+    def values_key(self) -> str:
+        return self.plain_key
+
+
+def with_classes(table: Table, classes: tuple[Any, ...]) -> Table:
+    """Return a table that has these classes, even those of which it has no row."""
+    given = {**vars(table), "key": digest(table.key, repr(classes))}
+    return _TableWithClasses(**given, classes=np.unique(classes), plain_key=table.values_key)
 
 
 class Problem:
@@ -36,6 +54,8 @@ class Problem:
     @cached_property
     def classes(self) -> NDArray[Any] | None:
         """The sorted labels; None for regression and for several outputs."""
+        if isinstance(self.table, _TableWithClasses):
+            return self.table.classes
         return np.unique(self.y) if self.task == "classification" and self.y.ndim == 1 else None
 
     @cached_property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -14,14 +14,16 @@ import xxhash
 from numpy.typing import NDArray
 from sklearn import model_selection
 
+from pytest_mlexp.data.describe import preview
 from pytest_mlexp.data.guards.copies import find_copies, is_original
 from pytest_mlexp.data.guards.leaks import Leak
+from pytest_mlexp.data.table import Table
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.hashing import digest
 from pytest_mlexp.randomness import globals_restored, seed_globals
 from pytest_mlexp.records import Design, DesignKind, Split
 from pytest_mlexp.spec.estimators.seeds import is_unseeded
-from pytest_mlexp.spec.problem import Problem
+from pytest_mlexp.spec.problem import Problem, with_classes
 from pytest_mlexp.spec.split_guards import Indices, SplitGuard
 
 DEFAULT_FOLDS = 10
@@ -46,17 +48,58 @@ class Splits:
         return (_outside(test, self.design.rows).nonzero()[0] if train is None else train), test
 
 
+@dataclass(frozen=True)
+class AllRows:
+    """The `cv` of a model that is fitted already: one split, with all rows in its test part."""
+
+    classes: tuple[Any, ...] = ()  # the model's, if the rows lack some of them
+
+
+def table_for(cv: Any, table: Table) -> Table:
+    return with_classes(table, cv.classes) if isinstance(cv, AllRows) and cv.classes else table
+
+
+def under_seeds(splits: Splits, seeds: int) -> Splits:
+    """Return the splits once for each seed, as further repeats: a fit's seed follows its repeat."""
+    if seeds == 1:
+        return splits
+    plain = splits.design
+    repeats = plain.splits[-1].repeat + 1
+    numbered = [(s, s.repeat + seed * repeats) for seed in range(seeds) for s in plain.splits]
+    own = tuple(s._replace(key=digest(s.indices, r, s.fold), repeat=r) for s, r in numbered)
+    design = replace(plain, key=digest(plain.key, "seeds", seeds), splits=own, seeds=seeds)
+    return replace(splits, design=design, _pairs=splits._pairs * seeds)
+
+
+def cv_for(cv: Any, dataset: str) -> Any:
+    """Return one dataset's part of a checked `cv`."""
+    if not isinstance(cv, dict):
+        return cv
+    if dataset not in cv:
+        raise UsageError(
+            f"cv has no splits for {dataset!r}, only for {preview(cv)}. Name every dataset; None "
+            "stands for the default."
+        )
+    return cv[dataset]
+
+
 def check_cv(cv: Any) -> Any:
     """Return `cv` in a form that can be used more than once."""
+    if isinstance(cv, Mapping):
+        return {name: _checked(each) for name, each in cv.items()}
+    return _checked(cv)
+
+
+def _checked(cv: Any) -> Any:
     if isinstance(cv, Integral) and not isinstance(cv, bool) and int(cv) >= 2:
         return int(cv)
     if cv is None or (hasattr(cv, "split") and not isinstance(cv, str | type)):
         return copy.deepcopy(cv)
-    if isinstance(cv, Iterable) and not isinstance(cv, str):
+    if isinstance(cv, Iterable) and not isinstance(cv, str | Mapping):
         return copy.deepcopy(list(cv))
     raise UsageError(
         f"cv={cv!r} is not understood. Give a number of folds (2 or more), a splitter such as "
-        "KFold(5), or a list of (train, test) index pairs."
+        "KFold(5), a list of (train, test) index pairs, or a mapping of datasets' names to these."
     )
 
 
@@ -79,6 +122,8 @@ def make_splits(
     cv: Any, problem: Problem, seed: int, allow: frozenset[Leak] = frozenset()
 ) -> Splits:
     copies = None if "split_copies" in allow else _copies_to_keep_together(cv, problem)
+    if isinstance(cv, AllRows):
+        return _all_rows(len(problem.y), problem.group_codes if copies is None else copies)
     with warnings.catch_warnings(), globals_restored():
         warnings.filterwarnings("ignore", "The least populated class|The groups parameter")
         seed_globals(seed)
@@ -90,9 +135,15 @@ def make_splits(
             raise UsageError(f"Cannot split it: {error}") from error
 
 
+def _all_rows(rows: int, groups: Indices | None) -> Splits:
+    pair = np.arange(0), np.arange(rows)
+    count = 0 if groups is None else int(groups.max()) + 1
+    return Splits(_design([pair], rows, ordered=False, groups=count), (pair,), groups)
+
+
 def _copies_to_keep_together(cv: Any, problem: Problem) -> Indices | None:
     """A splitter or groups of the user's own decide alone which rows belong together."""
-    if not isinstance(cv, int | None) or problem.table.groups is not None:
+    if not isinstance(cv, int | AllRows | None) or problem.table.groups is not None:
         return None
     return find_copies(problem.table.X, problem.y)
 

@@ -10,9 +10,11 @@ from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.data.table import Table, TaskKind
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.spec.estimators.algorithm import is_pairwise, is_supervised, task_of
+from pytest_mlexp.spec.estimators.components import is_frozen
 from pytest_mlexp.spec.estimators.metadata import can_be_weighted
 from pytest_mlexp.spec.metrics import NEED_POSITIVE, Scorer
 from pytest_mlexp.spec.problem import Problem
+from pytest_mlexp.traits import FORMULAS
 
 
 def load_problem(
@@ -37,6 +39,8 @@ def load_problem(
 
 
 def check_estimator(name: str, estimator: Any, dataset: str, table: Table) -> None:
+    if is_frozen(estimator):  # it is not fitted, so neither weights nor columns are chosen for it
+        return
     if table.sample_weight is not None and not can_be_weighted(estimator):
         raise UsageError(
             f"{dataset!r} has sample weights, but the fit of {name!r} takes none, or resamples "
@@ -86,7 +90,7 @@ def check_metric(scorer: Scorer, problem: Problem) -> None:
             f"{scorer.record.name!r} divides each error by its target, and "
             f"{(problem.y == 0).sum()} targets are 0. Use 'mean_absolute_error'."
         )
-    if name is None or scorer.is_time:
+    if name is None or not scorer.methods:
         return
     for_numbers = is_regression_metric(scorer.function)
     if problem.task == "regression" and not for_numbers:
@@ -100,7 +104,7 @@ def check_metric(scorer: Scorer, problem: Problem) -> None:
     if name in NEED_POSITIVE and problem.positive is None:
         if name == "average_precision" and len(classes) > 2:
             return
-        averaged = "" if name == "average_precision" else f", or use '{name}_macro'"
+        averaged = f", or use '{name}_macro'" if f"{name}_macro" in FORMULAS else ""
         raise UsageError(
             f"{name!r} needs to know which of the classes {classes[:6].tolist()} is the positive "
             f"one. Give the Dataset positive=...{averaged}."

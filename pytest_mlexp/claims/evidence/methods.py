@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_mlexp.claims.evidence import rows
+from pytest_mlexp.claims.evidence import rows, seeds
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.scores.combination import by_table
@@ -41,7 +41,7 @@ def method_for(sample: Sample, test: str | None) -> Method:
     evidence, metric = method.evidence, sample.metric
     by_default = test in (None, "halves", "bootstrap") and not sample.is_difference
     if by_default and isinstance(evidence, Student) and sample.design.kind != "trials":
-        return _in_range(method.name, evidence, sample) if not metric.is_time else method
+        return _in_range(method.name, evidence, sample) if not metric.traits.is_cost else method
     return method
 
 
@@ -68,6 +68,12 @@ def _plain_method(sample: Sample, test: str | None) -> Method:
     if sample.is_against_baseline and (kind == "holdout" or sample.pooled):
         # A baseline keeps no predictions, so such a score can only be equal to it or not.
         return Method("the mean alone", Student(sample.mean, math.inf if sample.mean else 0, 1))
+    if kind == "holdout" and sample.metric.traits.is_cost and (measured := _measured(sample, test)):
+        return measured
+    if kind == "holdout" and sample.design.seeds > 1:
+        _require_offered(test, ("bootstrap",), "a single split under several seeds")
+        t = seeds.from_bootstrap(rows.bootstrap(sample), sample.values)
+        return Method("bootstrap over the test part, and t over the seeds", t)
     if kind == "holdout":
         _require_offered(test, ("t", "binomial", "mcnemar", "bootstrap"), "a single split")
         return _holdout(sample, test)
@@ -98,6 +104,17 @@ def student_for(sample: Sample, test: str | None) -> Student:
     if isinstance(evidence, Loss):
         return evidence.t
     return evidence if isinstance(evidence, Student) else student_for(sample, "t")
+
+
+def _measured(sample: Sample, test: str | None) -> Method | None:
+    """Judge a size or a time on one split, where no row has a score of its own."""
+    if sample.design.seeds > 1:
+        _require_offered(test, ("t",), "a size or a time under several seeds")
+        return Method("t over the seeds", resampled_t(sample.values, 0, scale=sample.scale))
+    if sample.design.splits[0].n_train:
+        return None  # other training rows would give another model
+    _require_offered(test, (), "a fitted model's size or time")
+    return Method("the measured value", Student(sample.mean, 0, 1))
 
 
 def _pooled(sample: Sample) -> Method:

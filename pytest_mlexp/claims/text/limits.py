@@ -11,9 +11,9 @@ from pytest_mlexp.claims.finding import DatasetFinding, Finding
 from pytest_mlexp.claims.question import Question
 from pytest_mlexp.scores.pairing import listing
 from pytest_mlexp.scores.series import Series
+from pytest_mlexp.spec.estimators.seeds import SEED_NAMES
 
 HEURISTIC = "heuristic"
-_SEED_NAMES = ("random_state", "random_seed", "seed")
 
 
 def limits(finding: Finding, question: Question) -> Iterator[tuple[str | None, str]]:
@@ -43,13 +43,15 @@ def limits(finding: Finding, question: Question) -> Iterator[tuple[str | None, s
                 "algorithm is sounder"
             )
             yield HEURISTIC, text
+    if question.metric.is_time and any(len(row.sample.a) == 1 for row in rows):
+        yield HEURISTIC, "heuristic: the time was measured once, so leave room for a busy machine"
     yield from _fixed_seeds([row.sample for row in rows])
 
 
 def _caps_a_loss(row: DatasetFinding) -> bool:
     """Whether the claim bounds one arm on the side where its metric has no end."""
     sample, goal, traits = row.sample, row.goal, row.sample.metric.traits
-    if sample.is_difference or sample.metric.is_time or traits.is_rate:
+    if sample.is_difference or traits.is_cost or traits.is_rate:
         return False
     return math.isfinite(goal.high - traits.low) or math.isfinite(traits.high - goal.low)
 
@@ -58,7 +60,7 @@ def _seeds(series: Series) -> set[str]:
     return {
         name
         for name, value in series.parameters.items()
-        if name.rpartition("__")[2] in _SEED_NAMES and value is not None
+        if name.rpartition("__")[2] in SEED_NAMES and value is not None
     }
 
 
@@ -72,9 +74,11 @@ def _fixed_seeds(samples: list[Sample]) -> Iterator[tuple[str | None, str]]:
     compared = [
         [term.series for term in sample.terms]
         for sample in samples
-        if sample.design.kind != "trials" and len({term.series for term in sample.terms}) > 1
+        if sample.design.kind != "trials"
+        and sample.design.seeds == 1
+        and len({term.series for term in sample.terms}) > 1
     ]
-    way_out = "leave random_state unset, so that each fold draws its own"
+    way_out = "give evaluate seeds=5, which replaces fixed seeds"
     if any(len(arms) == 2 and _differ_in_seeds_alone(*arms) for arms in compared):
         text = "heuristic: the arms differ in a fixed seed alone, so this is true of those seeds"
         yield HEURISTIC, f"{text} and not of the algorithm; {way_out}"

@@ -14,7 +14,8 @@ from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import Examined, Fingerprint, examine
 from pytest_mlexp.records import Level
 from pytest_mlexp.secrecy import redact
-from pytest_mlexp.spec.estimators.components import tags_of
+from pytest_mlexp.spec.estimators.boosters import Validated
+from pytest_mlexp.spec.estimators.components import tags_of, thawed
 from pytest_mlexp.spec.estimators.seeds import is_named_step
 from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
 from pytest_mlexp.spec.levels import to_level
@@ -24,7 +25,7 @@ _TASKS: dict[str | None, TaskKind] = {"classifier": "classification", "regressor
 
 @dataclass(eq=False)
 class Algorithm:
-    """A private, unfitted copy of an estimator, or a function for trials."""
+    """A private, unfitted copy of an estimator, a frozen model, or a function for trials."""
 
     estimator: Any
     examined: Examined
@@ -39,20 +40,26 @@ class Algorithm:
 
     @cached_property
     def parameters(self) -> Mapping[str, Level]:
-        estimator = self.estimator
+        estimator = self._given
         if isinstance(estimator, partial):
             given = estimator.keywords
         elif hasattr(estimator, "get_params"):
             given = estimator.get_params(deep=True)
         else:
             given = getattr(estimator, "__dict__", {})
+        if isinstance(self.estimator, Validated):
+            given = {**given, "validation": self.estimator.share}
         return {name: _stored(name, value) for name, value in given.items() if name[:1] != "_"}
 
     @property
     def qualified_name(self) -> str:
-        named: Any = self.estimator.func if isinstance(self.estimator, partial) else self.estimator
+        named = self._given.func if isinstance(self._given, partial) else thawed(self._given)
         named = named if inspect.isroutine(named) else type(named)
         return f"{named.__module__}.{named.__qualname__}"
+
+    @property
+    def _given(self) -> Any:
+        return self.estimator.estimator if isinstance(self.estimator, Validated) else self.estimator
 
 
 def _stored(name: str, value: Any) -> Level:

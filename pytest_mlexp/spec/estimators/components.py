@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, str})
+BOOSTERS = ("xgboost", "lightgbm", "catboost")
 _ANY_KEYWORD = "**"
 
 
@@ -47,6 +48,16 @@ def tags_of(estimator: Any) -> Any:
 
 def is_frozen(estimator: Any) -> bool:
     return type(estimator).__name__ == "FrozenEstimator"
+
+
+def thawed(estimator: Any) -> Any:
+    return estimator.estimator if is_frozen(estimator) else estimator
+
+
+def library_of(component: Any) -> str:
+    """Return the package of its class, or of the boosting library's class that it extends."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(component).__mro__]
+    return next((package for package in packages if package in BOOSTERS), packages[0])
 
 
 def is_sklearn(component: Any) -> bool:

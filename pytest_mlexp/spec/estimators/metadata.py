@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 
 from pytest_mlexp.data.table import Rows, Table, ordered_classes
+from pytest_mlexp.spec.estimators.boosters import Validated
 from pytest_mlexp.spec.estimators.components import components_of, takes_weights
 
 # They turn y into an array first, which takes them longer than it takes us.
@@ -25,7 +26,8 @@ def is_routing() -> bool:
 
 def ignores_target_form(step: Any) -> bool:
     """Say whether a step without project code does the same on a Series as on its values."""
-    return all(type(each).__module__.startswith(_READING_ARRAYS) for each in components_of(step))
+    components = components_of(step.estimator if isinstance(step, Validated) else step)
+    return all(type(each).__module__.startswith(_READING_ARRAYS) for each in components)
 
 
 def can_be_weighted(estimator: Any) -> bool:

@@ -75,8 +75,9 @@ def _already_fitted(name: str, value: Any, fitted: Any, sign: str) -> UsageError
     unfitted = "sklearn.base.clone(model)" if can_clone else f"a new {kind}"
     return UsageError(
         f"{subject} is fitted already ({sign}). Each fold would fit it again, so the scores would "
-        f"not be that model's. To judge the algorithm, give {unfitted}. To use the model as it "
-        "is, give sklearn.frozen.FrozenEstimator(model), and data that it was not fitted on."
+        f"not be that model's. To judge the algorithm, give {unfitted}. To judge the model as "
+        "it is, call score(model, test_set). To keep it as a part of an algorithm, give "
+        "sklearn.frozen.FrozenEstimator(model), and data that it was not fitted on."
     )
 
 

@@ -1,0 +1,1 @@
+"""Fitting gradient boosting as its users write it: any labels and columns, and early stopping."""
