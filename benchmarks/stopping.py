@@ -1,49 +1,82 @@
 """How often stopping early gives the full verdict, and how many fits it saves.
 
-    python benchmarks/stopping.py FOLDER DATA [--samples 100]
+    python benchmarks/stopping.py FOLDER DATA [--first 0] [--samples 100]
 
 Claims are judged twice, with and without stopping, on samples that calibration.py draws. Give both
 the same FOLDER, and nothing is fitted twice. Each claim is put on the truth, where it is false, and
-also inside it, where it is true. The exit status is 1 if under 99% of all verdicts agree.
+also inside it, where it is true. The exit status is 1 if under 99.5% of all verdicts agree, or if
+stopping adds more than 0.2 points to the false passes of any kind of claim.
 """
 
 import argparse
 import re
 import sys
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from simulation.measuring import BATCH, Quantity, Study
+from simulation.measuring import BATCH, METRICS, Quantity, Study, learners_for
 from simulation.populations import POPULATIONS
 from simulation.rates import INSIDE, print_table
 
-TARGET = 0.99
+from pytest_mlexp import UsageError
+
+LEAST_AGREEMENT = 0.995
+MOST_ADDED = 0.002
 SUITE_SIZE = 12
-SUITES_IN_A_BATCH = 10
+SUITES_IN_A_BATCH = 5
 LEARNERS = ("linear", "full tree", "1-NN")
-STUDIED = ("Gaussian", "Gaussian, 12 groups", "Gaussian regression", "sick")
+STUDIED = (
+    "Gaussian",
+    "Gaussian, 12 groups",
+    "Gaussian regression",
+    "heavy-tailed regression",
+    "sick",
+    "kr-vs-kp",
+)
 # How many standard deviations inside the truth a claim is put.
-PLACES = {"on the truth": 0, "inside": INSIDE, "far inside": 2 * INSIDE}
+PLACES = {"on the truth": 0, "inside": INSIDE, "far inside": 4 * INSIDE}
 
 
 def quantities_of(population):
-    arms = [[name] for name in LEARNERS] + [["linear", name] for name in LEARNERS[1:]]
-    return [Quantity(metric, *names) for metric in population.metrics[:2] for names in arms]
+    rivals = [name for name in (*LEARNERS[1:], "majority") if name in learners_for(population)]
+    arms = [[name] for name in LEARNERS] + [["linear", name] for name in rivals]
+    return [
+        Quantity(metric, *names)
+        for metric in population.metrics[:3]
+        for names in arms
+        if metric == "accuracy" or "majority" not in names
+    ]
 
 
-def claim_better(results, quantity, truth, allowance, across):
-    """Claim that a quantity is better than its true value less an allowance."""
-    options = {"metric": quantity.metric, "across": across}
-    a, is_loss = results[quantity.a], quantity.metric == "squared error"
-    if not quantity.b and is_loss:
-        return a.at_most(truth + allowance, **options)
+def evaluate(lab, datasets, population, stop_early):
+    quantities, available = quantities_of(population), learners_for(population)
+    metrics = {each.metric: METRICS[each.metric] for each in quantities}
+    learners = {name: available[name] for each in quantities for name in each.learners}
+    results = lab.evaluate(learners, datasets, metrics=metrics, stop_early=stop_early)
+    results.frame()  # reading all folds at once is quicker, and changes no stopping point
+    return results
+
+
+def means_of(results, quantity):
+    """Return the quantity's value on each sample, signed so that more is better."""
+    arm = results[quantity.a] - results[quantity.b] if quantity.b else results[quantity.a]
+    sign = -1 if quantity.metric == "squared error" else 1
+    return [sign * values.mean() for values in arm.values(quantity.metric)]
+
+
+def claim_better(results, quantity, least, across):
+    """Claim that a quantity, signed as by `means_of`, is above a value."""
+    options, a = {"metric": quantity.metric, "across": across}, results[quantity.a]
+    if not quantity.b and quantity.metric == "squared error":
+        return a.at_most(-least, **options)
     if not quantity.b:
-        return a.at_least(truth - allowance, **options)
-    lead = (-truth if is_loss else truth) - allowance
-    if lead >= 0:
-        return a.beats(results[quantity.b], by=lead, **options)
-    return a.no_worse_than(results[quantity.b], margin=-lead, **options)
+        return a.at_least(least, **options)
+    if least >= 0:
+        return a.beats(results[quantity.b], by=least, **options)
+    return a.no_worse_than(results[quantity.b], margin=-least, **options)
 
 
 def suites(names, rng):
@@ -56,65 +89,74 @@ def suites(names, rng):
             yield chosen, across
 
 
-def judge_batch(study, population, start, estimates, stop_early):
-    quantities = quantities_of(population)
-    with study.lab(population, start, stop_early=stop_early) as lab:
-        results = study.evaluate(lab, population, range(start, start + BATCH), quantities)
-        for names, across in suites(results.datasets, np.random.default_rng(start)):
-            own, several = results.where(dataset=names), len(names) > 1
-            # An average over datasets varies less than one dataset does.
-            shrink = 1 if across == "each" else np.sqrt(len(names))
-            for quantity in quantities:
-                truth, spread = estimates.loc[quantity]
-                for place, depth in PLACES.items():
-                    verdict = claim_better(own, quantity, truth, depth * spread / shrink, across)
-                    used, planned = re.search(r"(\d+) of (\d+) folds", str(verdict)).groups()
-                    kind = "difference" if quantity.b else "bound"
-                    yield {
-                        "case": f"{len(names)} datasets, {across}" if several else kind,
-                        "place": place,
-                        "status": verdict.status,
-                        "share": int(used) / int(planned),
-                    }
+def claims(names, truths, rng):
+    """Yield each claim's kind, place and datasets, and a function from results to its verdict."""
+    for chosen, across in suites(names, rng):
+        # An average over datasets varies less than one dataset does.
+        shrink = 1 if across == "each" else np.sqrt(len(chosen))
+        for quantity, (truth, spread) in truths.items():
+            kind = "difference" if quantity.b else "bound"
+            kind = f"{len(chosen)} datasets, {across}" if len(chosen) > 1 else kind
+            for place, depth in PLACES.items():
+                least = truth - depth * spread / shrink
+                claim = partial(claim_better, quantity=quantity, least=least, across=across)
+                yield kind, place, chosen, claim
 
 
 def compare(study, population, samples):
-    verdicts = study.verdicts(population, quantities_of(population), samples)
-    estimates = verdicts.groupby(list(Quantity._fields)).estimate.agg(["mean", "std"])
-    full, early = (
-        pd.DataFrame(
-            row
-            for start in samples[::BATCH]
-            for row in judge_batch(study, population, start, estimates, stop_early)
-        )
-        for stop_early in (False, True)
-    )
-    return early.assign(
-        same=full.status == early.status,
-        saved=1 - early.share,
-        holds_in_full=full.status == "holds",
-        holds=early.status == "holds",
-    )
+    """Yield a row for each claim on a population's samples."""
+    with ExitStack() as labs:
+        batches = []
+        for start in samples[::BATCH]:
+            lab = labs.enter_context(study.lab(population, start))
+            data = [population.sample(index, study.data) for index in range(start, start + BATCH)]
+            batches.append([evaluate(lab, data, population, stop) for stop in (False, True)])
+        truths = {}
+        for quantity in quantities_of(population):
+            means = np.concatenate([means_of(full, quantity) for full, _ in batches])
+            truths[quantity] = np.nanmean(means), np.nanstd(means)
+        for full, early in batches:
+            for kind, place, names, claim in claims(full.datasets, truths, np.random.default_rng(0)):
+                try:
+                    whole = claim(full.where(dataset=names))
+                except UsageError:  # such as a bound below 0
+                    continue
+                stopped = claim(early.where(dataset=names))
+                used, planned = re.search(r"(\d+) of (\d+) folds", str(stopped)).groups()
+                yield {
+                    "kind": kind,
+                    "place": place,
+                    "same": whole.status == stopped.status,
+                    "saved": 1 - int(used) / int(planned),
+                    "in_full": whole.status == "holds",
+                    "stopping": stopped.status == "holds",
+                }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the fits are kept")
     parser.add_argument("data", type=Path, help="the folder of the UCI tables")
+    parser.add_argument("--first", type=int, default=0, help="the first sample's number")
     parser.add_argument("--samples", type=int, default=100, help="from each population")
     options = parser.parse_args()
-    study, samples = Study(options.folder, options.data), range(options.samples)
-    claims = pd.concat(
-        compare(study, each, samples) for each in POPULATIONS if each.name in STUDIED
-    )
-    rows = [
-        (*key, len(own), *own[["same", "saved", "holds_in_full", "holds"]].mean())
-        for key, own in claims.groupby(["case", "place"])
-    ]
+    study = Study(options.folder, options.data)
+    samples = range(options.first, options.first + options.samples)
+    studied = [each for each in POPULATIONS if each.name in STUDIED]
+    return report(pd.DataFrame(row for each in studied for row in compare(study, each, samples)))
+
+
+def report(verdicts):
+    """Print the rates, and return the exit status."""
+    groups = verdicts.groupby(["kind", "place"])
+    rates = groups[["same", "saved", "in_full", "stopping"]].mean()
     headings = ("Claim", "Put", "Verdicts", "Same", "Fits saved", "Holds in full", "Holds stopping")
-    print_table(headings, rows)
-    print(f"{claims.same.mean():.2%} of {len(claims)} verdicts agree")
-    return int(claims.same.mean() < TARGET)
+    print_table(headings, [(*key, len(own), *rates.loc[key]) for key, own in groups])
+    false = rates.xs("on the truth", level="place")
+    agreement, added = verdicts.same.mean(), (false.stopping - false.in_full).max()
+    print(f"{agreement:.2%} of {len(verdicts)} verdicts agree")
+    print(f"stopping adds at most {100 * added:.2f} points to a rate of false passes")
+    return int(agreement < LEAST_AGREEMENT or added > MOST_ADDED)
 
 
 if __name__ == "__main__":

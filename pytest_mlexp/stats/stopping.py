@@ -7,8 +7,8 @@ import math
 from pytest_mlexp.stats.student import Student
 
 # The repeats after which a claim first looks at its scores: 5 and 10 folds of the default design.
-FIRST_LOOK = 1
-EARLY_LOOKS = (FIRST_LOOK,)
+FIRST_LOOK = 0.5
+EARLY_LOOKS = (FIRST_LOOK, 1)
 # The repeats from which on `is_settled` and `drift` apply. It takes two to see how they vary.
 FIRST_REPEATS = 2
 

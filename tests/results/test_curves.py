@@ -62,7 +62,7 @@ def test_a_curve_is_drawn_no_further_than_its_verdict_needs():
     results = curves(a=[0.5, 0.6, 0.8, 0.9], b=0.7, stop_early=True)
     assert results["a"].improves(along="size")
     assert results["a"].overtakes(results["b"], along="size")
-    assert {repeats for _, repeats, _ in results.series[0].table.requests} == {2}
+    assert {repeats for _, repeats, _ in results.series[0].table.requests} == {0.5}
 
 
 def test_a_curve_needs_a_factor_that_varies():

@@ -141,8 +141,8 @@ def test_a_sweeps_points_count_as_datasets(lab):
 def test_stopping_early_fits_only_the_folds_that_it_used(tmp_path):
     with Lab(tmp_path / "results.db", stop_early=True) as lab:
         results = lab.evaluate({"bayes": GaussianNB(), "guess": DummyClassifier()}, DATA)
-        assert "evidence: 40 of 200 folds" in str(results["bayes"].beats(results["guess"]))
-        assert len(lab.query("select * from scores where metric = 'accuracy'")) == 40
+        assert "evidence: 20 of 200 folds" in str(results["bayes"].beats(results["guess"]))
+        assert len(lab.query("select * from scores where metric = 'accuracy'")) == 20
 
 
 @pytest.mark.parametrize("gated", [lambda r: r, lambda r: r["bayes"] - r["stump"]])

@@ -1,4 +1,4 @@
-"""Each reason to keep fitting, beside a like claim that lacks the reason and so stops at once."""
+"""Each reason to keep fitting, beside a like claim that lacks it and stops by two repeats."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from tests.results.memory import Memory, scores
 def arms(*gaps, deviation=0.03, swing=0.0, base=0.7, pooled=False):
     """Return arms whose difference has the same mean in each repeat, but for a swing around it."""
     table = Memory(stop_early=True, pooled=pooled)
-    noise = np.tile(scores(0, 0, 10, deviation), 10) + np.repeat([swing, -swing] * 5, 10)
+    noise = np.tile(scores(0, 0, 10, deviation), 10) + np.repeat([-swing, swing] * 5, 10)
     for index, gap in enumerate(gaps):
         table.add("a", f"d{index}", base + gap + noise).add("b", f"d{index}", np.full(100, base))
     return table.results["a"], table.results["b"]
@@ -19,7 +19,7 @@ def arms(*gaps, deviation=0.03, swing=0.0, base=0.7, pooled=False):
 def stops_at_once(claim, *gaps, **options):
     a, b = arms(*gaps, **options)
     claim(a, b)
-    return [repeats for _, repeats, _ in a.series[0].table.requests] == [2]
+    return max(repeats or 10 for _, repeats, _ in a.series[0].table.requests) <= 2
 
 
 def beats(**options):

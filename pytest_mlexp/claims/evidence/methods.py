@@ -86,7 +86,8 @@ def _plain_method(sample: Sample, test: str | None) -> Method:
         return _five_by_two(sample, test)
     name = "Bayesian correlated t" if test == "bayes_t" else "corrected resampled t"
     t = _resampled(sample)
-    if test is None and (by_rows := rows.widened(t, sample)) != t:
+    widen = rows.widened if sample.coverage == 1 else rows.floored
+    if test is None and (by_rows := widen(t, sample)) != t:
         name, t = f"{name}, widened by the rows' scores", by_rows
     if test is None and t.se < (least := _one_row(sample) / t.critical(0.05)):
         name, t = f"{name}, widened to one row's worth", t._replace(se=least)
@@ -177,6 +178,9 @@ def _require_offered(test: str | None, offered: Sequence[str], design: str) -> N
 
 def _resampled(sample: Sample) -> Student:
     splits, values, ratio = sample.design.splits, sample.values, sample.layout.ratio
+    if sample.repeats in (0.5, 1) and not sample.is_against_baseline:
+        # So few folds cannot stand for the whole design, so the interval is their own.
+        return resampled_t(values, ratio, scale=sample.scale)
     if not sample.layout.copies:
         return resampled_t(values, ratio, scale=sample.scale, planned=len(splits))
     drawn = [split.indices for split in splits[: len(values)]]
