@@ -116,7 +116,9 @@ def compare(study, population, samples):
             means = np.concatenate([means_of(full, quantity) for full, _ in batches])
             truths[quantity] = np.nanmean(means), np.nanstd(means)
         for full, early in batches:
-            for kind, place, names, claim in claims(full.datasets, truths, np.random.default_rng(0)):
+            for kind, place, names, claim in claims(
+                full.datasets, truths, np.random.default_rng(0)
+            ):
                 try:
                     whole = claim(full.where(dataset=names))
                 except UsageError:  # such as a bound below 0

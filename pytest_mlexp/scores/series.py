@@ -22,9 +22,6 @@ from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.stats.rounding import Floats
 
-# How many repeats are fitted at first when fitting may stop early.
-FIRST_REPEATS = 2
-
 Characteristics = Mapping[str, float | None]
 
 
