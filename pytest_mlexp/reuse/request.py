@@ -51,7 +51,9 @@ class FoldRequest:
 
 def must_score(scorer: Scorer, fold: Fold) -> bool:
     # Scoring again is cheap, and no fingerprint can then be fooled by a project's own metric.
-    return scorer.record.key not in fold.scores or bool(scorer.modules and scorer.methods)
+    # Side columns are in no key at all.
+    is_unkeyed = scorer.reads_meta or bool(scorer.modules and scorer.methods)
+    return is_unkeyed or scorer.record.key not in fold.scores
 
 
 def is_plain(experiment: Experiment) -> bool:

@@ -177,7 +177,8 @@ def _require_offered(test: str | None, offered: Sequence[str], design: str) -> N
 
 
 def _resampled(sample: Sample) -> Student:
-    splits, values, ratio = sample.design.splits, sample.values, sample.layout.ratio
+    design, values, ratio = sample.design, sample.over_seeds, sample.layout.ratio
+    splits = design.splits[: len(design.splits) // design.seeds]
     if sample.repeats in (0.5, 1) and not sample.is_against_baseline:
         # So few folds cannot stand for the whole design, so the interval is their own.
         return resampled_t(values, ratio, scale=sample.scale)
@@ -203,8 +204,8 @@ def _five_by_two(sample: Sample, test: str) -> Method:
             "cv=RepeatedStratifiedKFold(n_splits=2, n_repeats=5)."
         )
     if test == "5x2cv_f":
-        return Method("5x2cv F", five_by_two_f(sample.values, scale=sample.scale))
-    return Method("5x2cv t", five_by_two_t(sample.values, scale=sample.scale))
+        return Method("5x2cv F", five_by_two_f(sample.over_seeds, scale=sample.scale))
+    return Method("5x2cv t", five_by_two_t(sample.over_seeds, scale=sample.scale))
 
 
 def _holdout(sample: Sample, test: str | None) -> Method:

@@ -105,6 +105,9 @@ def _unit_scores(sample: Sample) -> tuple[Floats, NDArray[np.intp]] | None:
     for term, arm in zip(sample.terms, arms, strict=True):
         scores += term.weight * np.array([row_scores(each) for each in arm])
     folds = np.array([each.folds for each in arms[0]])
+    if (seeds := sample.design.seeds) > 1:
+        scores = scores.reshape(seeds, -1, len(first.rows)).mean(axis=0)
+        folds = folds[: len(scores)]
     if any(arm[0].is_treated for arm in arms):
         # A factor draws its rows or its noise anew in each fold. The rows of a fold then err
         # together whatever the sample is like, so the repeats are taken as one.

@@ -24,7 +24,7 @@ class SeriesPair(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """What the statistics need to know of a design."""
+    """What the statistics need to know of a design. Splits under further seeds do not count."""
 
     shape: tuple[int, int] | None  # repeats and folds, for a cross-validation with equal repeats
     copies: int  # how many splits repeat an earlier one
@@ -33,7 +33,8 @@ class Layout(NamedTuple):
 
 
 def layout_of(design: Design) -> Layout:
-    _, indices, repeats, _, n_train, n_test = zip(*design.splits, strict=True)
+    once = design.splits[: len(design.splits) // design.seeds]
+    _, indices, repeats, _, n_train, n_test = zip(*once, strict=True)
     folds = Counter(repeats)
     regular = design.kind == "kfold" and len(set(folds.values())) == 1
     return Layout(
@@ -73,6 +74,12 @@ class Sample:
     def values(self) -> Floats:
         """The quantity that is tested, split by split."""
         return self.a if self.b is None else without_dust(self.a - self.b, self.scale)
+
+    @property
+    def over_seeds(self) -> Floats:
+        """The values, with those of a split under several seeds averaged."""
+        seeds = self.design.seeds
+        return self.values if seeds == 1 else self.values.reshape(seeds, -1).mean(axis=0)
 
     @cached_property
     def mean(self) -> float:

@@ -137,8 +137,13 @@ def evidence_note(finding: Finding, row_noun: str) -> str:
 
 
 def _design(sample: Sample) -> str:
+    seeds = sample.design.seeds
+    return _splits(sample) + f" under {seeds} seeds" * (seeds > 1)
+
+
+def _splits(sample: Sample) -> str:
     design, shape = sample.design, sample.layout.shape
-    grouped, count = "grouped " * design.grouped, len(design.splits)
+    grouped, count = "grouped " * design.grouped, len(design.splits) // design.seeds
     if shape:
         return f"{shape[0]} x " * (shape[0] > 1) + f"{shape[1]} {grouped}folds"
     if design.kind == "holdout":
