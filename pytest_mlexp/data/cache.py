@@ -12,7 +12,7 @@ import pandas as pd
 from cachetools import LRUCache
 from scipy import sparse
 
-from pytest_mlexp.data.table import Table
+from pytest_mlexp.data.table import Loaded, Table
 
 _MAX_FINDINGS = 10_000
 _MAX_MAPPED = 64
@@ -33,15 +33,18 @@ class TableCache:
         # By key and origin: a table, and the room that it takes.
         self._tables: LRUCache[Hashable, tuple[Table, int]] = LRUCache(limit, itemgetter(1))
         self._recipes: LRUCache[Hashable, tuple[str, str]] = LRUCache(_MAX_FINDINGS)
+        # By recipe, since equal tables can have different side columns; and the room they take.
+        self._meta: LRUCache[Hashable, tuple[Any, int]] = LRUCache(limit, itemgetter(1))
         self._findings: LRUCache[Hashable, Any] = LRUCache(_MAX_FINDINGS)
 
-    def fetch(self, recipe: Hashable, make: Callable[[], Table]) -> Table:
+    def fetch(self, recipe: Hashable, make: Callable[[], Loaded]) -> Loaded:
         """Return the recipe's table, making it if it is not held."""
-        if self._recipes.get(recipe) not in self._tables:
-            table = make()
+        if self._recipes.get(recipe) not in self._tables or recipe not in self._meta:
+            table, meta = make()
+            self._meta[recipe] = meta, min(_OVERHEAD + size_in_bytes(meta), self._limit)
             self._recipes[recipe] = identity = table.key, table.origin
             self._tables.setdefault(identity, (table, min(_measure(table), self._limit)))
-        return self._tables[self._recipes[recipe]][0]
+        return Loaded(self._tables[self._recipes[recipe]][0], self._meta[recipe][0])
 
     def equal(self, table: Table) -> Table:
         """Return the held table of the same content, or else this one."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -139,6 +139,29 @@ def _as_number_type(name: str, array: NDArray[Any], number_type: type) -> NDArra
             f"{name} holds integers beyond 63 bits. Make them strings if they are labels, or "
             "floats if they are quantities."
         ) from None
+
+
+def check_meta(meta: Any, n_rows: int) -> pd.DataFrame | None:
+    """Return a copy of the side columns, with the rows' positions as its index."""
+    if meta is None:
+        return None
+    if isinstance(meta, pd.Series) and meta.name is not None:
+        meta = meta.to_frame()
+    if not isinstance(meta, pd.DataFrame | Mapping):
+        raise DataError(
+            f"meta is a {type(meta).__name__}. Pass the columns themselves, with their names: "
+            'meta=frame[["region"]] or meta={"region": values}.'
+        )
+    require_unique_columns(meta.keys())
+    columns = {}
+    for name, values in meta.items():
+        if np.ndim(values) != 1 or len(values) != n_rows:
+            raise DataError(
+                f"X has {n_rows} rows but the side column {name!r} has shape {np.shape(values)}. "
+                "Pass one value for each row."
+            )
+        columns[name] = pd.Series(from_polars(values), copy=True).reset_index(drop=True)
+    return pd.DataFrame(columns, index=pd.RangeIndex(n_rows))
 
 
 def check_weights(values: Any, n_rows: int) -> NDArray[np.float64] | None:

@@ -14,10 +14,10 @@ from pytest_mlexp.data.formats.files import File
 from pytest_mlexp.data.formats.layout import CsvOptions
 from pytest_mlexp.data.formats.openml import OpenML
 from pytest_mlexp.data.formats.roles import Roles
-from pytest_mlexp.data.forms import ClassLabel, Features, Targets
+from pytest_mlexp.data.forms import ClassLabel, Features, SideColumns, Targets
 from pytest_mlexp.data.guards.leaks import Allow, Leak, check_allow
 from pytest_mlexp.data.sources import Bundled, BundledName, DataSource, Generated, InMemory
-from pytest_mlexp.data.table import Table, TaskKind
+from pytest_mlexp.data.table import Loaded, Table, TaskKind
 from pytest_mlexp.data.validation import Content, make_table
 from pytest_mlexp.errors import DataError
 from pytest_mlexp.hashing import digest, root_seed
@@ -41,6 +41,9 @@ class Dataset:
         Rows of one group stay on one side of every default split.
     sample_weight : array-like, optional
         Passed to each fit and each scorer.
+    meta : DataFrame or mapping of names to columns, optional
+        Side columns, for `Results.by` and `Results.explain`. They reach no learner and are in no
+        fold's key, so adding one refits nothing.
     positive : label, optional
         The class that binary metrics treat as positive.
     task : {"classification", "regression"}, optional
@@ -63,11 +66,12 @@ class Dataset:
         name: str,
         groups: Targets | None = None,
         sample_weight: Targets | None = None,
+        meta: SideColumns | None = None,
         positive: ClassLabel | None = None,
         task: TaskKind | None = None,
         allow: Allow = (),
     ) -> None:
-        content = Content(X=X, y=y, groups=groups, sample_weight=sample_weight)
+        content = Content(X=X, y=y, groups=groups, sample_weight=sample_weight, meta=meta)
         self._define(InMemory(content), name, positive, task, allow)
 
     @classmethod
@@ -107,6 +111,7 @@ class Dataset:
         *,
         target: str | Iterable[str] | None = None,
         drop: str | Iterable[str] = (),
+        meta: str | Iterable[str] = (),
         groups: str | None = None,
         sample_weight: str | None = None,
         drop_missing_target: bool = False,
@@ -136,6 +141,8 @@ class Dataset:
             The column or columns to predict. By default, the last that has no other role.
         drop : str or list of str
             Columns to leave out, such as identifiers.
+        meta : str or list of str
+            Side columns, for `Results.by` and `Results.explain`. They are no features.
         groups, sample_weight : str, optional
             The columns that hold these. They are no features.
         drop_missing_target : bool
@@ -178,6 +185,7 @@ class Dataset:
         roles = Roles(
             targets=() if target is None else _names(target),
             drop=_names(drop),
+            meta=_names(meta),
             groups=groups,
             sample_weight=sample_weight,
             drop_missing_target=drop_missing_target,
@@ -236,8 +244,8 @@ class Dataset:
         Parameters
         ----------
         function : callable
-            It returns ``X, y``, or a dict of "data", "target" and optionally "groups" and
-            "sample_weight".
+            It returns ``X, y``, or a dict of "data", "target" and optionally "groups",
+            "sample_weight" and "meta".
         name : str, optional
             By default, the call is spelt out.
         positive, task, allow
@@ -312,16 +320,20 @@ class Dataset:
         DataError
             If the data cannot be read, or a guard refuses it.
         """
+        return self._load(seed).table
+
+    def _load(self, seed: int) -> Loaded:
         try:
             recipe = self._source.recipe(seed)
             if recipe is None:
-                return CACHE.equal(self._read(seed))
+                table, meta = self._read(seed)
+                return Loaded(CACHE.equal(table), meta)
             options = repr(self._positive), self._task, self._allow
             return CACHE.fetch((recipe, *options), lambda: self._read(seed))
         except DataError as error:
             raise DataError(f"Dataset {self._name!r}: {error}") from error.__cause__
 
-    def _read(self, seed: int) -> Table:
+    def _read(self, seed: int) -> Loaded:
         content = self._source.read(seed)
         positive = content.positive if self._positive is None else self._positive
         task, allow = self._task or content.task, self._allow | content.allow
@@ -329,6 +341,11 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self._name!r})"
+
+
+def load_with_meta(dataset: Dataset, seed: int) -> Loaded:
+    """Load a dataset as `Dataset.load` does, with its side columns."""
+    return dataset._load(seed)
 
 
 def dataset_of(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Protocol, SupportsFloat, TypeAlias
 
 
@@ -16,4 +17,5 @@ class Shaped(Protocol):
 # No `Sequence`: a path or a column's name is one.
 Features: TypeAlias = Shaped | list[Any] | tuple[Any, ...]
 Targets: TypeAlias = Features | range
+SideColumns: TypeAlias = Shaped | Mapping[str, Targets]
 ClassLabel: TypeAlias = str | SupportsFloat  # which takes in NumPy's numbers

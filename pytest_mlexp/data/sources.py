@@ -145,11 +145,12 @@ def _unpack(result: Any, call: str) -> Content:
             y=result["target"],
             groups=result.get("groups"),
             sample_weight=result.get("sample_weight"),
+            meta=result.get("meta"),
         )
     size = f" of {len(result)} items" if isinstance(result, tuple | list) else ""
     raise DataError(
         f"{call} returned a {type(result).__name__}{size}. Return X, y, or a dict with 'data', "
-        "'target' and optionally 'groups' and 'sample_weight'."
+        "'target' and optionally 'groups', 'sample_weight' and 'meta'."
     )
 
 

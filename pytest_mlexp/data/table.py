@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,13 @@ class Table:
     def values_key(self) -> str:
         """What records and baselines know the data by, whatever form y was given in."""
         return self.form.values_key if self.form else self.key
+
+
+class Loaded(NamedTuple):
+    """A table and its side columns. They stay apart, because tables are keyed and sent to fits."""
+
+    table: Table
+    meta: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -15,6 +15,7 @@ from pytest_mlexp.data.columns import count_rows
 from pytest_mlexp.data.content import content_key
 from pytest_mlexp.data.conversion import (
     check_features,
+    check_meta,
     check_target,
     check_vector,
     check_weights,
@@ -25,10 +26,10 @@ from pytest_mlexp.data.guards.giveaways import refuse_row_numbers, refuse_target
 from pytest_mlexp.data.guards.indexes import refuse_mismatched_indexes
 from pytest_mlexp.data.guards.leaks import Leak
 from pytest_mlexp.data.origin import find_origin
-from pytest_mlexp.data.table import MAX_CLASSES, Table, TaskKind, with_target_form
+from pytest_mlexp.data.table import MAX_CLASSES, Loaded, Table, TaskKind, with_target_form
 from pytest_mlexp.errors import DataError
 
-_BY_ROW = ("X", "y", "groups", "sample_weight")
+_BY_ROW = ("X", "y", "groups", "sample_weight", "meta")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +40,7 @@ class Content:
     y: Any
     groups: Any = None
     sample_weight: Any = None
+    meta: Any = None
     positive: Any = None
     task: TaskKind | None = None
     whole: Any = None  # X before columns were taken out of it
@@ -46,7 +48,7 @@ class Content:
     allow: frozenset[Leak] = frozenset()
 
 
-def make_table(content: Content) -> Table:
+def make_table(content: Content) -> Loaded:
     """Check and hash a dataset. X is shared with the content; the small arrays are copies."""
     given = {name: from_polars(getattr(content, name)) for name in _BY_ROW}
     content = replace(content, **given)
@@ -57,9 +59,11 @@ def make_table(content: Content) -> Table:
     positive = _check_positive(content.positive, y, task)
     groups = None if content.groups is None else check_vector("groups", content.groups, n_rows)
     weights = check_weights(content.sample_weight, n_rows)
+    meta = check_meta(content.meta, n_rows)
     key = content_key((X, y, groups, weights, positive, task))
     if "index_mismatch" not in content.allow:
-        refuse_mismatched_indexes(given)
+        columns = content.meta if isinstance(content.meta, Mapping) else {}
+        refuse_mismatched_indexes(given | {f"meta[{n!r}]": v for n, v in columns.items()})
     if not content.origin:  # else its original was checked
         _refuse_giveaways(content, key, X, y, task)
     if content.origin:
@@ -78,7 +82,7 @@ def make_table(content: Content) -> Table:
         positive=positive,
         task=task,
     )
-    return with_target_form(table, content.y)
+    return Loaded(with_target_form(table, content.y), meta)
 
 
 def _refuse_giveaways(

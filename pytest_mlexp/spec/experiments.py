@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pytest_mlexp.data.dataset import Dataset
-from pytest_mlexp.data.table import Table, TaskKind
+from pytest_mlexp.data.dataset import Dataset, load_with_meta
+from pytest_mlexp.data.table import Loaded, TaskKind
 from pytest_mlexp.errors import FoldError
 from pytest_mlexp.fingerprint import named_files
 from pytest_mlexp.records import AlgorithmRecord, Design, ExperimentRecord
@@ -37,26 +37,27 @@ class SplitDataset:
     splits: Splits
     loaded: Problem | None
     files: str  # a digest of the files that X names, if any
-    kept: Table | None = None
+    kept: Loaded | None = None
 
     def keep(self) -> None:
         """Hold on to the rows as they are now. Only X can be shared with the user's code."""
         problem = self.problem()
         X = problem.rows(np.arange(len(problem.y))).X
-        self.kept = replace(problem.table, X=X)
-        self.loaded = Problem(self.kept, self.task)
+        self.kept = Loaded(replace(problem.table, X=X), problem.meta)
+        self.loaded = Problem(self.kept.table, self.task, problem.meta)
 
     def problem(self) -> Problem:
         return self.loaded or self.reload()
 
     def reload(self) -> Problem:
-        table = self.kept or table_for(self.cv, self.dataset.load(self.seed))
+        table, meta = self.kept or load_with_meta(self.dataset, self.seed)
+        table = table if self.kept else table_for(self.cv, table)
         if table.key != self.table_key or named_files(table.X) != self.files:
             raise FoldError(
                 f"The dataset {self.dataset.name!r} has changed since it was evaluated, so more "
                 "of those results cannot be computed. Evaluate it again."
             )
-        self.loaded = Problem(table, self.task)
+        self.loaded = Problem(table, self.task, meta)
         return self.loaded
 
 

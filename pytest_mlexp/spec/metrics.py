@@ -339,23 +339,25 @@ def _is_bare_metric(function: Any) -> bool:
     return inspect.isfunction(function) and (len(names) == 2 or names[:1] in (("y_true",), ("y",)))
 
 
-def support_of(scorer: Scorer, problem: Problem) -> float:
-    """Return the share of the rows that count as evidence for a rate. See `Basis.support`."""
+def support_of(scorer: Scorer, problem: Problem, rows: Any = slice(None)) -> float:
+    """Return the share of some rows that count as evidence for a rate. See `Basis.support`."""
     record, weights = scorer.record, problem.table.sample_weight
     if not record.traits.is_rate:
         return 1.0
+    weights = None if weights is None else weights[rows]
     # Kish's effective sample size.
     support = 1.0 if weights is None else float(weights.mean() ** 2 / (weights**2).mean())
     over_rows = record.formula.endswith(("_micro", "_weighted"))
     if problem.codes is None or over_rows or record.traits.form not in (Form.COUNTS, Form.RANKING):
         return support
-    shares = np.bincount(problem.codes) / len(problem.codes)
+    counts = np.bincount(problem.codes[rows])
+    shares = counts[counts > 0] / counts.sum()
     if record.formula.startswith("roc_auc"):
         # Hanley and McNeil: the variance is about that of a rate on twice the rarer class.
         return support * min(1.0, 2 * float(shares.min()))
     if record.formula in (*NEED_POSITIVE, "fbeta"):
         known = problem.positive is not None and "pos_label" not in (scorer.options or {})
-        return support * float(shares[problem.positive] if known else shares.min())
-    # The mean of a rate for each class. A fitted model's test set may lack some.
-    shares = shares[shares > 0]
+        positives = np.mean(problem.codes[rows] == problem.positive)
+        return support * float(positives if known else shares.min())
+    # The mean of a rate for each class that these rows have.
     return support * float(len(shares) ** 2 / (1 / shares).sum())

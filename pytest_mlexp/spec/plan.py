@@ -11,7 +11,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from pytest_mlexp.data.dataset import Dataset
+from pytest_mlexp.data.dataset import Dataset, load_with_meta
 from pytest_mlexp.data.guards.leaks import Leak
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import Fingerprint, config_ingredients, fingerprint, named_files
@@ -135,7 +135,7 @@ class Planner:
         self, dataset: Dataset, problem: Problem, cv: Any, seed: int, seeds: int = 1
     ) -> SplitDataset:
         if (wider := table_for(cv, problem.table)) is not problem.table:
-            problem = Problem(wider, problem.task)
+            problem = Problem(wider, problem.task, problem.meta)
         try:
             splits = under_seeds(self._cached_splits(cv, problem, seed, dataset.allow), seeds)
         except UsageError as error:
@@ -208,7 +208,8 @@ class Planner:
         planner = Planner(replace(self.settings, seed=seed))
         data = {}
         for old in {experiment.data for experiment in experiments if experiment.data}:
-            problem = Problem(old.dataset.load(seed), old.task)
+            table, meta = load_with_meta(old.dataset, seed)
+            problem = Problem(table, old.task, meta)
             data[old] = planner.data(old.dataset, problem, old.cv, seed, old.splits.design.seeds)
         return [
             planner.experiment(

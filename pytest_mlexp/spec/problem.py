@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from pytest_mlexp.data.table import (
@@ -39,9 +40,15 @@ def with_classes(table: Table, classes: tuple[Any, ...]) -> Table:
 class Problem:
     """A table and its task, with what all folds need to know of the targets, found once."""
 
-    def __init__(self, table: Table, task: TaskKind) -> None:
+    def __init__(self, table: Table, task: TaskKind, meta: pd.DataFrame | None = None) -> None:
         self.table = table
         self.task = task
+        self._meta = meta
+
+    @cached_property
+    def meta(self) -> pd.DataFrame:
+        """The side columns, by the rows' positions. They never travel to a worker."""
+        return pd.DataFrame(index=range(len(self.table.y))) if self._meta is None else self._meta
 
     @cached_property
     def y(self) -> NDArray[Any]:

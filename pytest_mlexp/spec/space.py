@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_mlexp.data.columns import is_tabular, take_columns
-from pytest_mlexp.data.dataset import Dataset, dataset_of
+from pytest_mlexp.data.dataset import Dataset, dataset_of, load_with_meta
 from pytest_mlexp.data.describe import describe, preview
 from pytest_mlexp.data.guards.leaks import Allow
 from pytest_mlexp.data.sources import Generated, check_arguments
@@ -243,7 +243,7 @@ class _Variation:
     index: int
 
     def read(self, seed: int) -> Content:
-        table = self.base.load(seed)
+        table, meta = load_with_meta(self.base, seed)
         rows = Rows(table.X, table.y, np.arange(len(table.y)), table.groups, table.sample_weight)
         nothing = rows.take(np.arange(0))
         for name in filter(self.levels.__contains__, _VARIATIONS):
@@ -260,6 +260,7 @@ class _Variation:
             y=targets_of(table, rows),
             groups=rows.groups,
             sample_weight=rows.sample_weight,
+            meta=None if meta is None else {n: meta[n].array[rows.positions] for n in meta},
             positive=table.positive,
             task=table.task,
             origin=table.origin,

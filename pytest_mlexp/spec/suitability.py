@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_mlexp._compat.scorers import is_regression_metric
-from pytest_mlexp.data.dataset import Dataset
+from pytest_mlexp.data.dataset import Dataset, load_with_meta
 from pytest_mlexp.data.table import Table, TaskKind
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.spec.estimators.algorithm import is_pairwise, is_supervised, task_of
@@ -21,8 +21,8 @@ def load_problem(
     dataset: Dataset, seed: int, estimators: Mapping[str, Any], scorers: Sequence[Scorer]
 ) -> Problem:
     """Load a dataset as the task that the estimators solve, if they and the metrics suit it."""
-    table = dataset.load(seed)
-    problem = Problem(table, _task(dataset.name, table, estimators))
+    table, meta = load_with_meta(dataset, seed)
+    problem = Problem(table, _task(dataset.name, table, estimators), meta)
     for name, estimator in estimators.items():
         if not scorers and not is_supervised(estimator):
             raise UsageError(

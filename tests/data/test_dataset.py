@@ -13,6 +13,7 @@ from sklearn.utils import Bunch
 
 from pytest_mlexp import DataError, Dataset
 from pytest_mlexp.data.cache import CACHE, TableCache
+from pytest_mlexp.data.table import Loaded
 from pytest_mlexp.hashing import root_seed
 
 X = np.arange(8.0).reshape(4, 2)
@@ -234,9 +235,9 @@ def test_the_cache_drops_the_least_recently_used_and_keeps_the_newest():
     def fetch(name, columns=3000):
         def make():
             made.append(name)
-            return load(np.full((4, columns), ord(name)))
+            return Loaded(load(np.full((4, columns), ord(name))))
 
-        return cache.fetch(name, make)
+        return cache.fetch(name, make).table
 
     for name in "abacab":
         fetch(name)

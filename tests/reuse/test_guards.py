@@ -248,8 +248,8 @@ def test_a_small_ensemble_gets_a_time_of_its_own(runs):
 
 def test_a_later_metric_is_not_scored_against_targets_that_were_edited(lab, monkeypatch):
     results = evaluate(lab, DummyRegressor())
-    edited = Dataset(DATA.X, np.ones(8), name="zeros", task="regression").load(0)
-    monkeypatch.setattr(Dataset, "load", lambda self, seed: edited)
+    edited = Dataset(DATA.X, np.ones(8), name="zeros", task="regression")._load(0)
+    monkeypatch.setattr(Dataset, "_load", lambda self, seed: edited)
 
     with pytest.raises(FoldError, match="has changed since"):
         results.mean("neg_max_error")

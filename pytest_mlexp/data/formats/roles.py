@@ -1,4 +1,4 @@
-"""Which columns of a file are the features, the target, the groups and the weights."""
+"""Which columns of a file are the features, the target, the groups, the weights and so on."""
 
 from __future__ import annotations
 
@@ -21,13 +21,15 @@ class Roles:
 
     targets: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
+    meta: tuple[str, ...] = ()
     groups: str | None = None
     sample_weight: str | None = None
     drop_missing_target: bool = False
 
     @property
     def _others(self) -> list[str]:
-        return [*self.drop, *(n for n in (self.groups, self.sample_weight) if n is not None)]
+        single = [name for name in (self.groups, self.sample_weight) if name is not None]
+        return [*self.drop, *self.meta, *single]
 
     def find_targets(self, names: Sequence[str]) -> list[str]:
         """Return the targets among a file's columns, and check that each role has its column."""
@@ -38,7 +40,10 @@ class Roles:
             )
         targets = list(self.targets) or [name for name in names if name not in others][-1:]
         if not targets or set(targets) & set(others):
-            raise DataError("The target cannot be dropped, nor hold the groups or the weights.")
+            raise DataError(
+                "The target cannot be dropped, nor be a side column, nor hold the groups or the "
+                "weights."
+            )
         return targets
 
     def assign(self, frame: pd.DataFrame, weights: Any) -> Content:
@@ -53,6 +58,7 @@ class Roles:
             y=frame[targets if len(targets) > 1 else targets[0]],
             groups=None if self.groups is None else frame[self.groups],
             sample_weight=weights if self.sample_weight is None else frame[self.sample_weight],
+            meta=frame[list(self.meta)] if self.meta else None,
             whole=whole if self._others else None,
         )
 
