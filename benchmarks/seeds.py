@@ -38,7 +38,7 @@ def beats_itself(lab, make, cv, sample, seeds):
     }
     results = lab.evaluate(arms, data, cv=cv, seeds=seeds)
     a, b = results["a"], results["b"]
-    return np.mean([bool(a.beats(b)), bool(b.beats(a))])
+    return np.mean([verdict.status == "holds" for verdict in (a.beats(b), b.beats(a))])
 
 
 def main():

@@ -219,6 +219,7 @@ class Lab:
         cv: CrossValidation = None,
         metrics: Metrics | None = None,
         timeout: float | None = None,
+        validation: float | None = None,
         repeats: int | None = None,
         lower_is_better: str | Iterable[str] = (),
     ) -> Results:
@@ -235,7 +236,7 @@ class Lab:
             A Space of a generating function gives a new dataset at each point.
         samples : int
             The number of points. Raising it keeps the earlier points.
-        cv, metrics, timeout
+        cv, metrics, timeout, validation
             As for `evaluate`.
         repeats, lower_is_better
             For a function, as for `trials`. By default it is called once at each point.
@@ -247,20 +248,23 @@ class Lab:
         """
         options = self._options("sweep", metrics, timeout)
         if datasets is None:
-            if cv is not None or metrics is not None:
-                raise UsageError("cv and metrics need datasets. A function returns its metrics.")
+            if not (cv is metrics is validation is None):
+                raise UsageError(
+                    "validation, cv and metrics need datasets. A function returns its metrics."
+                )
             with self._session.fitting() as planner:
                 calls = plan_points(planner, algorithms, samples, 1 if repeats is None else repeats)
                 return self._call(calls, options, lower_is_better)
         if repeats is not None or lower_is_better:
             raise UsageError("repeats and lower_is_better are for a function. Give cv or metrics.")
+        check_share(validation)
         cv = check_cv(cv)
         spaces = _named(algorithms)
         points = sample_points(spaces, listed_datasets(datasets), samples, self.seed)
         source, series = LiveRefitter(self._session.resolver, options), []
         with self._session.fitting() as planner:
-            planned = plan_sweep(planner, points, samples * len(spaces), cv, options.scorers)
-            for experiments in planned:
+            total, scorers = samples * len(spaces), options.scorers
+            for experiments in plan_sweep(planner, points, total, cv, scorers, validation):
                 series += source.run(experiments)
         return Results(series)
 

@@ -13,13 +13,14 @@ from pytest_mlexp.hashing import digest
 from pytest_mlexp.records import POINT, Design
 from pytest_mlexp.secrecy import scrub
 from pytest_mlexp.spec.estimators.algorithm import Algorithm
+from pytest_mlexp.spec.estimators.boosters import with_validation
 from pytest_mlexp.spec.estimators.unfitted import private_copy
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 from pytest_mlexp.spec.factors.treatment import Treatment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.space import Point
-from pytest_mlexp.spec.splits import count_splits
+from pytest_mlexp.spec.splits import count_splits, cv_for
 from pytest_mlexp.spec.suitability import load_problem
 
 _DATASETS_AT_ONCE = 100
@@ -29,7 +30,12 @@ _NO_SPLITS = Design(key=digest("no splits"), kind="kfold", splits=(), rows=0)
 
 
 def plan_sweep(
-    planner: Planner, points: Iterable[Point], total: int, cv: Any, scorers: Sequence[Scorer]
+    planner: Planner,
+    points: Iterable[Point],
+    total: int,
+    cv: Any,
+    scorers: Sequence[Scorer],
+    validation: float | None = None,
 ) -> Iterator[list[Experiment]]:
     """Yield lists of experiments, `total` in all. Those that cannot be planned have an error."""
     planner.check_size(total)
@@ -49,9 +55,11 @@ def plan_sweep(
             table = problem.table
             for factor, _ in together[0].levels:
                 factor.check(problem.table, len(problem.y))
-            splits = count_splits(cv, problem)
+            own_cv = cv_for(cv, dataset.name)
+            splits = count_splits(own_cv, problem)
             if dataset not in loaded and total * splits <= planner.settings.max_folds:
-                loaded[dataset] = planner.data(dataset, problem, cv, planner.settings.seed)
+                loaded[dataset] = planner.data(dataset, problem, own_cv, planner.settings.seed)
+            ready = {name: with_validation(name, each, validation) for name, each in copies.items()}
         except Exception as error:
             errors.append(error)
             if not planned and len(errors) >= _FALSE_STARTS:
@@ -64,7 +72,7 @@ def plan_sweep(
         planner.check_size(total * splits)
         planned, treatment = True, Treatment.of(together[0].levels)
         for point in together:
-            algorithm = Algorithm.of(copies[point.algorithm])
+            algorithm = Algorithm.of(ready[point.algorithm])
             columns = {**point.values, POINT: index}
             experiments.append(
                 planner.experiment(

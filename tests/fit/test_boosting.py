@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pytest_mlexp import Dataset, Metric, UsageError, fit_seed
+from pytest_mlexp import Dataset, Metric, Space, UsageError, fit_seed
 from pytest_mlexp.data.table import Rows
 from pytest_mlexp.fit.boosting.validation import set_aside
 
@@ -183,6 +183,16 @@ def test_other_learners_keep_the_whole_training_part(lab):
     plain = lab.evaluate(GaussianNB(), wine, cv=3).mean()
 
     assert lab.evaluate(GaussianNB(), wine, cv=3, validation=0.5).mean() == plain
+
+
+def test_a_sweep_stops_early_too(lab):
+    space = Space(booster("lightgbm", early_stopping_rounds=2), num_leaves=[3, 4])
+
+    results = lab.sweep(
+        space, Dataset.from_sklearn("wine"), samples=2, cv={"wine": 2}, validation=0.2
+    )
+
+    assert len(results.frame()) == 4
 
 
 def test_what_cannot_stop_early_is_refused(lab):

@@ -70,7 +70,7 @@ def test_a_changed_side_column_is_scored_anew_and_fits_nothing(tmp_path, from_li
             results = lab.evaluate(GaussianNB(), loans(factor * AMOUNTS), cv=CV, metrics=metrics)
 
             assert results.mean() == pytest.approx(factor * AMOUNTS[WRONG].sum() / 4)
-            assert lab.query("SELECT DISTINCT run_id FROM folds").run_id.tolist() == [1]
+            assert lab.query("SELECT DISTINCT fitted_in FROM folds").fitted_in.tolist() == [1]
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,12 @@ def test_a_verdict_on_fixed_seeds_names_the_way_out(lab):
     assert "identical" in str(freed["1"].beats(freed["2"]))
 
 
+def test_a_verdict_on_one_split_says_that_it_saw_one_seed(lab):
+    results = lab.evaluate({"tree": ExtraTreeClassifier(), "bayes": GaussianNB()}, DATA, cv=SPLIT)
+
+    assert "one seed of tree: if seeds matter" in str(results["bayes"].beats(results["tree"]))
+
+
 @pytest.mark.parametrize("seeds", [1, 2.5, [1, 2], True])
 def test_seeds_is_a_count(lab, seeds):
     with pytest.raises(UsageError, match="seeds"):

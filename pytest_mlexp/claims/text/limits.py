@@ -64,6 +64,11 @@ def _seeds(series: Series) -> set[str]:
     }
 
 
+def _draws_once(series: Series) -> bool:
+    has_seed = any(name.rpartition("__")[2] in SEED_NAMES for name in series.parameters)
+    return has_seed and series.design.kind == "holdout"
+
+
 def _differ_in_seeds_alone(a: Series, b: Series) -> bool:
     differing = {name for name, _ in a.parameters.items() ^ b.parameters.items()}
     same_data = a.experiment.dataset_key == b.experiment.dataset_key
@@ -84,3 +89,5 @@ def _fixed_seeds(samples: list[Sample]) -> Iterator[tuple[str | None, str]]:
         yield HEURISTIC, f"{text} and not of the algorithm; {way_out}"
     elif fixed := dict.fromkeys(one.label for arms in compared for one in arms if _seeds(one)):
         yield None, f"fixed seed in {listing(fixed)}: for a claim about any seed, {way_out}"
+    elif once := dict.fromkeys(one.label for arms in compared for one in arms if _draws_once(one)):
+        yield None, f"one split shows one seed of {listing(once)}: if seeds matter, give seeds=5"
