@@ -275,7 +275,7 @@ def _given_scorer(given: Any, *, keep_sign: bool) -> Scorer:
     parts = scorer_parts(given)
     if not keep_sign and "sign" in parts:
         parts["sign"] = 1
-    if not score_requests(given):
+    if not _unusual_requests(given):
         for name, builtin in _builtin_parts().items():
             if builtin and _same_parts(parts, builtin):
                 return builtin_scorer(name)
@@ -292,6 +292,11 @@ def _own_scorer(given: Any, parts: dict[str, Any], variant: object) -> Scorer:
         fingerprint_key=found.key,
         **parts,
     )
+
+
+def _unusual_requests(scorer: Any) -> dict[str, Any]:
+    # Every metric gets the weights, and from scikit-learn 1.10 on every scorer asks for them.
+    return dict(score_requests(scorer).items() - {("sample_weight", True)})
 
 
 def _same_parts(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
@@ -315,7 +320,7 @@ def _stated_options(parts: Mapping[str, Any]) -> dict[str, Any]:
 def _identity(given: Any, parts: Mapping[str, Any]) -> str:
     """Name what a scorer computes, in a way that outlasts a new version of a library."""
     function, options = parts["function"], _stated_options(parts)
-    requests = sorted(score_requests(given).items())
+    requests = sorted(_unusual_requests(given).items())
     ingredients = fingerprint((function, options)).ingredients
     content = {name: text for name, text in ingredients.items() if not name.startswith("package:")}
     details = digest(sorted(content.items()), parts.get("methods"), requests)[:8]
