@@ -1,11 +1,10 @@
-"""The fastest plain scikit-learn script that we know: `python peer.py WORKLOAD`.
+"""The fastest plain scikit-learn script that we know, on the workload that speed.py has chosen.
 
 It runs cross_validate for each algorithm and dataset, spread over two cores by joblib, largest
 first, with one thread each.
 """
 
 import pickle
-import sys
 from pathlib import Path
 
 import workloads
@@ -13,7 +12,7 @@ from joblib import Parallel, delayed, parallel_config
 from sklearn.model_selection import cross_validate
 
 if __name__ == "__main__":
-    workload, data = getattr(workloads, sys.argv[1])(), workloads.load()
+    workload, data = workloads.chosen(), workloads.load()
     metrics = workload.metrics or ["accuracy"]
     pairs = [(name, dataset) for name in reversed(workload.algorithms) for dataset in data]
     pairs.sort(key=lambda pair: -len(data[pair[1]][1]))

@@ -1,147 +1,60 @@
 """Time each workload against the peer, as whole processes on two cores, from an empty database.
 
+python benchmarks/speed.py --targets [WORKLOAD ...] [--rounds N]
 python benchmarks/speed.py [WORKLOAD ...] [--rounds N] [--uci FOLDER]
                            [--interfaces] [--by-hand] [--one-worker]
 """
 
 import argparse
+import json
 import pickle
 import sqlite3
 import sys
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+import suites
 from harness import PYTEST, empty_database, introduce, project, timed
-from sklearn.datasets import make_classification, make_friedman1, make_regression
-
-from pytest_mlexp import Dataset
+from tables import DATA
 
 HERE = Path(__file__).parent
-COLLECT = [*PYTEST, "test_ours.py", "--collect-only"]
+COLLECT = [*PYTEST, "test_one.py", "--collect-only"]
 RERUNS = 5
-PEER, TWO, EARLY, HAND = "the peer", "pytest -n2", "stopping early", "a hand-written test, -n2"
-SIZES = (100, 150, 160, 200, 220, 300, 350, 430, 600, 690, 770, 1000)
-UCI = "labor iris hepatitis sonar glass heart-c ionosphere vote credit-a breast-w diabetes credit-g"
-
-OURS = """
-import workloads
-from pytest_mlexp import Dataset
-
-WORKLOAD = workloads.{name}()
-
-def test_workload(mlexp):
-    datasets = [Dataset(X, y, name=name) for name, (X, y) in workloads.load().items()]
-    algorithms, cv, metrics, claim = WORKLOAD
-    results = mlexp.evaluate(algorithms, datasets, cv=cv, metrics=metrics)
-    if claim:
-        assert results[claim[0]].beats(results[claim[1]])
-"""
-MARKED = """
-import pytest
-import workloads
-from pytest_mlexp import Dataset
-
-WORKLOAD = workloads.{name}()
-DATASETS = [Dataset(X, y, name=name) for name, (X, y) in workloads.load().items()]
-
-@pytest.mark.mlexp(algorithms=WORKLOAD.algorithms, datasets=DATASETS)
-def test_workload(mlexp, algorithm, dataset):
-    mlexp.evaluate(algorithm, dataset, cv=WORKLOAD.cv, metrics=WORKLOAD.metrics)
-"""
-SCRIPT = """
-from pytest_mlexp import Lab
-from test_ours import test_workload
-
-test_workload(Lab(workers=2))
-"""
-BY_HAND = """
-import workloads
-from scipy.stats import wilcoxon
-from sklearn.model_selection import cross_val_score
-
-def test_by_hand():
-    workload, data = workloads.{name}(), workloads.load().values()
-    a, b = (
-        [cross_val_score(workload.algorithms[name], X, y, cv=workload.cv).mean() for X, y in data]
-        for name in workload.claim
-    )
-    assert wilcoxon(a, b, alternative="greater").pvalue < 0.05
-"""
+PEER, TWO, EARLY = "the peer", "pytest -n2", "stopping early"
 
 
-def table(rows, seed, features=None):
-    features = features or 8 + seed % 5 * 3
-    classes = 2 + (seed % 4 == 3)
-    options = {"n_informative": features // 2, "n_classes": classes, "flip_y": 0.04}
-    return make_classification(rows, features, random_state=seed, **options)
+class Side(NamedTuple):
+    """A command to time, and what must be true of the folder when it has run."""
+
+    command: list[str]
+    check: Callable[[Path], None] | None = None
 
 
-def numeric(uci):
-    if not uci:
-        return {f"table{seed}": table(rows, seed) for seed, rows in enumerate(SIZES)}
-    filled = {name: (pd.get_dummies(X).astype(float), y) for name, (X, y) in mixed(uci).items()}
-    return {name: (X.fillna(X.mean()).to_numpy(), y) for name, (X, y) in filled.items()}
+class Target(NamedTuple):
+    """A workload as people write it, with no flags. The peer fits 10 x 10 folds."""
+
+    same: str  # what both sides arrive at: the "verdict", or all the "scores"
+    file: str
+    goal: float  # for the peer's time over ours
+    every: int = 1  # of the workload's tables, to keep the run short
 
 
-def mixed(uci):
-    if uci:
-        files = [Dataset.from_file(uci / f"{name}.arff") for name in UCI.split()]
-        return {file.name: (file.X, pd.factorize(file.y)[0]) for file in files}
-    tables = {}
-    for seed, (name, (X, y)) in enumerate(numeric(None).items()):
-        frame = pd.DataFrame(X).add_prefix("x")
-        for column in frame.columns[::2]:
-            frame[column] = pd.qcut(frame[column], 4, labels=list("abcd"))
-        tables[name] = frame.mask(np.random.default_rng(seed).random(X.shape) < 0.03), y
-    return tables
-
-
-def documents(rows, seed):
-    rng = np.random.default_rng(seed)
-    y = rng.integers(2, size=rows)
-    words = rng.zipf(1.3, (rows, 80)) % 20_000 + y[:, None] * (rng.random((rows, 80)) < 0.05)
-    return [" ".join(f"w{word}" for word in row) for row in words], y
-
-
-def genes(seed):
-    X, y = make_classification(200, 5000, n_informative=30, random_state=seed)
-    return pd.DataFrame(X).add_prefix("gene"), y
-
-
-def hundred_classes(_):
-    options = {"n_informative": 20, "n_classes": 100, "n_clusters_per_class": 1}
-    return {
-        f"table{seed}": make_classification(30_000, 30, random_state=seed, **options)
-        for seed in range(8)
-    }
-
-
-DATA = {
-    "pipelines": mixed,
-    "boosting": numeric,
-    "forests": numeric,
-    "kernels": lambda _: {f"table{seed}": table(6000, seed, 20) for seed in range(4)},
-    "text": lambda _: {f"corpus{seed}": documents(3000, seed) for seed in range(4)},
-    "regression": lambda _: {
-        f"hills{seed}": make_friedman1(20_000, 20, noise=1, random_state=seed) for seed in range(14)
-    },
-    "holdouts": lambda _: {f"table{seed}": table(300, seed) for seed in range(2000)},
-    "wide": lambda _: {f"genes{seed}": genes(seed) for seed in range(3)},
-    "leave_one_out": lambda _: {f"table{seed}": table(1000, seed) for seed in range(6)},
-    "tall": lambda _: {
-        f"hills{seed}": make_friedman1(500_000, 30, noise=1, random_state=seed) for seed in range(4)
-    },
-    "classes": hundred_classes,
-    "probabilities": hundred_classes,
-    "targets": lambda _: {
-        f"plane{seed}": make_regression(20_000, 100, n_targets=50, noise=30, random_state=seed)
-        for seed in range(4)
-    },
-    "copying": lambda _: {f"table{seed}": table(200, seed, 20) for seed in range(2)},
+TARGETS = {
+    "boosting": Target("verdict", "test_claim.py", 3.5),
+    "dummies": Target("verdict", "test_dummies.py", 7),
+    "gate": Target("verdict", "test_gate.py", 5),
+    "forests": Target("scores", "test_marked.py", 2.2, every=2),
+    "pipelines": Target("scores", "test_marked.py", 2.8),
+    "rounds": Target("scores", "test_marked.py", 2.2),
+    "probabilities": Target("scores", "test_one.py", 0.9, every=2),
 }
+GOAL_AFTER_A_CHANGE = 3
+ONLY_TARGETS = ("dummies", "gate", "rounds")
 
 
 def check_scores(folder, *, complete=True):
@@ -155,43 +68,99 @@ def check_scores(folder, *, complete=True):
         np.testing.assert_allclose(ours[key], scores[:drawn], rtol=1e-9, err_msg=str(key))
 
 
-def measure(name, options):
+def plugin(file, *flags, check=check_scores):
+    return Side([*PYTEST, file, "--mlexp", *flags], check)
+
+
+THE_PEER = Side([sys.executable, "peer.py"])
+
+
+@contextmanager
+def prepared(name, data, repeats=None):
+    """Make a project that holds one workload. `repeats` replaces its own splits."""
     files = {file: (HERE / file).read_text() for file in ("workloads.py", "peer.py")}
-    sources = {"test_ours": OURS, "test_marked": MARKED, "script": SCRIPT, "test_by_hand": BY_HAND}
-    files |= {f"{file}.py": text.format(name=name) for file, text in sources.items()}
-    with project(files) as folder:
-        (folder / "data.pickle").write_bytes(pickle.dumps(DATA[name](options.uci)))
-
-        ours = [*PYTEST, "test_ours.py", "--mlexp"]
-        commands = {PEER: [sys.executable, "peer.py", name], TWO: [*ours, "-n2"]}
-        if options.interfaces:
-            commands["the marker, -n2"] = [*PYTEST, "test_marked.py", "--mlexp", "-n2"]
-            commands["Lab(workers=2)"] = [sys.executable, "script.py"]
-        if options.one_worker:
-            commands["pytest -n1"] = [*ours, "-n1"]
-        if name == "boosting":
-            commands[EARLY] = [*ours, "-n2", "--mlexp-stop-early"]
-            if options.by_hand:
-                commands[HAND] = [*PYTEST, "test_by_hand.py", "-n2"]
-
-        print(name, flush=True)
+    files["chosen.json"] = json.dumps([name, repeats])
+    with project(files | suites.FILES) as folder:
+        (folder / "data.pickle").write_bytes(pickle.dumps(data))
         timed(COLLECT, folder)  # compiles the files, and reads the libraries from the disk
-        seconds, again = defaultdict(list), {}
-        for _ in range(options.rounds):  # in turns, like the reruns
-            for what, command in commands.items():
-                empty_database(folder)
-                seconds[what].append(timed(command, folder)[0])
-                if what not in (PEER, HAND):
-                    check_scores(folder, complete=what != EARLY)
-                if what in (TWO, EARLY) and what not in again:
-                    again[what] = reruns(folder, [word for word in command if word != "-n2"])
+        yield folder
 
+
+def race(folder, sides, rounds):
+    """Return each side's times. They take turns, so that a drift in speed meets all alike."""
+    seconds = defaultdict(list)
+    for _ in range(rounds):
+        for what, side in sides.items():
+            empty_database(folder)
+            seconds[what].append(timed(side.command, folder)[0])
+            if side.check:
+                side.check(folder)
+    return seconds
+
+
+def spread(times):
+    return f"{np.median(times):.1f} s ({min(times):.1f} to {max(times):.1f})"
+
+
+def measure_target(name, options):
+    target = TARGETS[name]
+    data = dict(list(DATA[name](options.uci).items())[:: target.every])
+    # A claim that does not hold ends pytest with an error, and this script with it.
+    ours = plugin(target.file, "-n2", check=check_scores if target.same == "scores" else None)
+    with prepared(name, data, repeats=10) as folder:
+        if name == "gate":
+            timed([*ours.command, "--mlexp-update-baseline"], folder)
+        seconds = race(folder, {PEER: THE_PEER, TWO: ours}, options.rounds)
+        report_target(f"{name}, the same {target.same}", seconds, target.goal)
+        if name == "gate":
+            (folder / target.file).write_text(suites.FILES[target.file] + suites.HARMLESS_CHANGE)
+            seconds |= race(folder, {TWO: ours}, options.rounds)
+            report_target("gate after a change, the same verdict", seconds, GOAL_AFTER_A_CHANGE)
+
+
+def report_target(title, seconds, goal):
+    ratio = np.median(seconds[PEER]) / np.median(seconds[TWO])
+    times = f"the peer {spread(seconds[PEER])}, ours {spread(seconds[TWO])}"
+    print(f"{title}: {ratio:.2f}x (goal {goal}x); {times}", flush=True)
+
+
+def sides_of(name, options):
+    sides = {PEER: THE_PEER, TWO: plugin("test_one.py", "-n2")}
+    if options.interfaces:
+        sides["the marker, -n2"] = plugin("test_marked.py", "-n2")
+        sides["Lab(workers=2)"] = Side([sys.executable, "script.py"], check_scores)
+    if options.one_worker:
+        sides["pytest -n1"] = plugin("test_one.py", "-n1")
+    if name == "boosting":
+        check = partial(check_scores, complete=False)
+        sides[EARLY] = plugin("test_one.py", "-n2", "--mlexp-stop-early", check=check)
+        if options.by_hand:
+            sides["a hand-written test, -n2"] = Side([*PYTEST, "test_by_hand.py", "-n2"])
+    return sides
+
+
+def measure(name, options):
+    print(name, flush=True)
+    sides, again = sides_of(name, options), {}
+
+    def check_and_rerun(what, side, folder):
+        side.check(folder)
+        if what not in again:
+            again[what] = reruns(folder, [word for word in side.command if word != "-n2"])
+
+    for what in sides.keys() & {TWO, EARLY}:
+        sides[what] = sides[what]._replace(check=partial(check_and_rerun, what, sides[what]))
+    with prepared(name, DATA[name](options.uci)) as folder:
+        report(race(folder, sides, options.rounds), again)
+
+
+def report(seconds, again):
     peer, two = np.median(seconds[PEER]), np.median(seconds[TWO])
     for what, times in seconds.items():
         median = np.median(times)
         print(
-            f"  {what}: {median:.1f} s ({min(times):.1f} to {max(times):.1f}); the peer takes "
-            f"{peer / median:.2f}x that, and it takes {median / two:.2f}x {TWO}"
+            f"  {what}: {spread(times)}; the peer takes {peer / median:.2f}x that, "
+            f"and it takes {median / two:.2f}x {TWO}"
         )
         if what in again:
             print(f"    {again[what]}")
@@ -202,16 +171,17 @@ def reruns(folder, command):
     """Take turns, so that a drift in the machine's speed meets all three alike."""
     commands = [COLLECT, command, [*command, "-n2"]]
     rounds = [[timed(each, folder)[0] for each in commands] for _ in range(RERUNS)]
-    collect, alone, spread = np.median(rounds, axis=0)
+    collect, alone, parallel = np.median(rounds, axis=0)
     return (
         f"an unchanged rerun takes {alone / collect:.2f}x --collect-only ({collect:.2f} s), "
-        f"and {spread / collect:.2f}x with -n2"
+        f"and {parallel / collect:.2f}x with -n2"
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=", ".join(DATA))
+    parser.add_argument("--targets", action="store_true", help="time tests with no flags")
     parser.add_argument("--uci", type=Path, help="take the 12 tables from these ARFF files")
     parser.add_argument("--interfaces", action="store_true", help="also time the marker and a Lab")
     parser.add_argument("--by-hand", action="store_true", help="also time a plain pytest test")
@@ -219,8 +189,12 @@ def main():
     parser.add_argument("--rounds", type=int, default=1, help="give medians of this many runs")
     options = parser.parse_args()
     introduce()
-    for name in options.workloads or DATA:
-        measure(name, options)
+    if options.targets:
+        for name in options.workloads or TARGETS:
+            measure_target(name, options)
+    else:
+        for name in options.workloads or [name for name in DATA if name not in ONLY_TARGETS]:
+            measure(name, options)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""What speed.py runs. Both sides import this, so it uses scikit-learn alone.
+"""What speed.py runs. Both sides import this, so it does not use the plugin.
 
 Each workload imports only what it needs, as a user's file would.
 """
 
+import json
 import pickle
 from copy import deepcopy
 from pathlib import Path
@@ -23,12 +24,18 @@ from sklearn.model_selection import (
 class Workload(NamedTuple):
     algorithms: dict
     cv: Any
-    metrics: list | None = None  # None keeps every kind of prediction, which costs us the most
+    metrics: list | None = None  # None keeps every kind of prediction that is small
     claim: tuple | None = None  # the first beats the second
 
 
 def load():
     return pickle.loads(Path("data.pickle").read_bytes())
+
+
+def chosen():
+    name, repeats = json.loads(Path("chosen.json").read_text())
+    workload = globals()[name]()
+    return workload._replace(cv=repeated(repeats)) if repeats else workload
 
 
 def repeated(repeats):
@@ -82,6 +89,35 @@ def forests():
     return Workload(
         {f"{n} trees": RandomForestClassifier(n, random_state=0) for n in sizes}, repeated(2)
     )
+
+
+def rounds():
+    from lightgbm import LGBMClassifier
+
+    options = {"random_state": 0, "n_jobs": 1, "verbose": -1}
+    algorithms = {
+        f"{n} rounds": LGBMClassifier(n_estimators=n, **options) for n in range(10, 70, 10)
+    }
+    return Workload(algorithms, repeated(10))
+
+
+def dummies():
+    from sklearn.dummy import DummyClassifier
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    algorithms = {
+        "dummy": DummyClassifier(),
+        "logistic": LogisticRegression(),
+        "forest": RandomForestClassifier(random_state=0),
+    }
+    return Workload(algorithms, repeated(10))
+
+
+def gate():
+    from sklearn.ensemble import RandomForestClassifier
+
+    return Workload({"forest": RandomForestClassifier(50, random_state=0)}, repeated(10))
 
 
 def kernels():
