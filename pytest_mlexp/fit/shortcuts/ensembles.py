@@ -1,7 +1,7 @@
 """Reading a small ensemble from a larger one that was fitted with the same seed.
 
-scikit-learn does not promise that the first n members equal a fit of n, so only the classes
-listed here are read this way, and a test holds each to it.
+No library promises that the first n members equal a fit of n, so only the classes listed here and
+in `boosters` are read this way, and a test holds each to it.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import copy
 from typing import Any
 
 from pytest_mlexp._compat.models import BOOSTED_TREES
+from pytest_mlexp.fit.shortcuts import boosters
 from pytest_mlexp.spec.estimators.components import is_sklearn
 
 # By class: the parameter that sets the size, and the fitted attributes with an item a member.
@@ -24,8 +25,8 @@ _FAMILIES = {
 }
 
 
-def _family(ensemble: Any) -> tuple[str, tuple[str, ...]]:
-    return _FAMILIES[_stem(ensemble)]
+def _size_parameter(ensemble: Any) -> str:
+    return _FAMILIES[_stem(ensemble)][0] if is_sklearn(ensemble) else "n_estimators"
 
 
 def _stem(estimator: Any) -> str:
@@ -35,9 +36,9 @@ def _stem(estimator: Any) -> str:
 def size_of(estimator: Any) -> int | None:
     """Return the number of members, if this ensemble can be read from a larger one."""
     listed = is_sklearn(estimator) and _stem(estimator) in _FAMILIES
-    if not listed or getattr(estimator, "oob_score", False):
+    if not (listed or boosters.can_be_cut(estimator)) or getattr(estimator, "oob_score", False):
         return None
-    size: Any = getattr(estimator, _family(estimator)[0], None)
+    size: Any = getattr(estimator, _size_parameter(estimator), None)
     whole = hasattr(size, "__index__") and not isinstance(size, bool)
     return int(size) if whole and size >= 1 else None
 
@@ -45,7 +46,7 @@ def size_of(estimator: Any) -> int | None:
 def without_size(estimator: Any) -> Any:
     """Return a copy of an unfitted ensemble that is the same whatever its size was."""
     plain = copy.copy(estimator)
-    setattr(plain, _family(estimator)[0], 1)
+    setattr(plain, _size_parameter(estimator), 1)
     return plain
 
 
@@ -55,7 +56,9 @@ def first_members(fitted: Any, size: int) -> Any | None:
     It is None if the members are not where they are expected. The small ensemble must then be
     fitted by itself, since a copy would go on predicting with all of them.
     """
-    parameter, attributes = _family(fitted)
+    if not is_sklearn(fitted):
+        return boosters.first_rounds(fitted, size)
+    parameter, attributes = _FAMILIES[_stem(fitted)]
     if not vars(fitted).keys() >= set(attributes):
         return None
     smaller = copy.copy(fitted)
