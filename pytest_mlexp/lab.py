@@ -375,7 +375,7 @@ class Lab:
             scorers=() if metrics is None else tuple(resolve_metrics(metrics)),
             parts=("test", "train") if score_train else ("test",),
             timeout=timeout or self._session.resolver.settings.timeout,
-            has_siblings=call == "evaluate" and test is not None and test.has_siblings,
+            case=test.case if test and call == "evaluate" else None,
         )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.records import Claim
+from pytest_mlexp.reuse.cases import Case
 
 
 @dataclass(kw_only=True, eq=False)
@@ -22,7 +23,8 @@ class TestContext:
     rerun_command: Callable[[], str]
     read_baseline: Callable[[], tuple[str, bytes | None]]  # the file's name, and its content if any
     update_baseline: bool = False
-    has_siblings: bool = False  # whether it is one case of a parametrized test
+    case: Case | None = None  # if it is one of a parametrized test's, which may share fits
+    has_siblings: bool = False
     algorithm_names: Mapping[int, str] = field(default_factory=dict)  # by a parameter's id()
 
     verdicts: list[Verdict] = field(default_factory=list)

@@ -23,7 +23,6 @@ from pytest_mlexp.fit.responses import WantedResponses, respond
 from pytest_mlexp.fit.shortcuts import ensembles
 from pytest_mlexp.fit.shortcuts.chains import Chain
 from pytest_mlexp.fit.shortcuts.stages import (
-    RECENT,
     SharedStages,
     Stage,
     copied,
@@ -71,7 +70,6 @@ class FoldJob(Job):
     scorers: tuple[Scorer, ...]
     required: tuple[tuple[Part, tuple[str, ...]], ...]  # of each, the first method on offer
     optional: tuple[tuple[Part, str], ...]
-    setting: str | None = None  # all else that decides a stage, if later calls may start from it
     _arrangements: dict[tuple[int, ...], Arrangement] = field(default_factory=dict, init=False)
 
     @property
@@ -109,7 +107,9 @@ class FoldJob(Job):
                 size = self.chains[member].size
                 own, fit_time = model, stage.fit_time.plus(seconds) if member == largest else None
                 if size and member != largest:
-                    own = ensembles.first_members(model, size)
+                    # Nothing tells whether a smaller fit would have given the same warnings.
+                    is_quiet = len(warned) == len(stage.warnings)
+                    own = ensembles.first_members(model, size) if is_quiet else None
                 if own is None:
                     unread.append(member)
                     continue
@@ -166,14 +166,8 @@ class FoldJob(Job):
     ) -> Stage:
         """Return the last step's input, starting from the furthest stage that is at hand."""
         chain, split = self.chains[experiment], self.splits[position]
-        keys, place = ("", *chain.prefixes), (self.setting, *self._wanted, split.key)
-        lasting = chain.prefixes[: chain.library_steps] if self.setting else ()
-        for key in reversed(lasting):
-            if recent := RECENT.get((key, *place)):
-                shared.stages[key] = recent
-                break
-        depth = shared.enter(keys)
-        stage = shared.stages[keys[depth]]
+        keys = ("", *chain.prefixes)
+        depth, stage = shared.enter(keys)
         if stage.state is None:
             randomness.seed_globals(fit_seed(self.seed, split.repeat, split.fold, "global"))
         else:
@@ -185,8 +179,6 @@ class FoldJob(Job):
             if index < len(chain.prefixes):
                 transformer = step.template.build(self.seed, split.repeat, split.fold)
                 stage = transform(transformer, stage, self._targets(step, train), train, caught)
-            if index < len(lasting):
-                RECENT.keep((lasting[index], *place), stage)
         return stage
 
     def _fit_last_step(

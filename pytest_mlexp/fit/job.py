@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 import sklearn
 
 from pytest_mlexp.data.table import Rows, Table
+from pytest_mlexp.errors import FoldError
 from pytest_mlexp.fingerprint import Examined, Watch, kept_to_call, unseen_causes
 from pytest_mlexp.fit import notices, predictions
 from pytest_mlexp.fit.clock import Seconds
@@ -101,6 +102,8 @@ class Job(ABC):
     config: Mapping[str, Any] = field(default_factory=sklearn.get_config)
     examined: Examined | None = None  # its only project code, if this process has just examined it
     pause: bool = False  # open the debugger before each fit
+    has_companions: bool = False  # experiments that it fits ahead, for other cases of the test
+    has_strangers: bool = False  # it then runs code that could crash, or read, for some only
 
     @property
     @abstractmethod
@@ -180,6 +183,9 @@ class Job(ABC):
         for fit in finished:
             by_experiment[fit.experiment].append(fit)
         finished.clear()
+        if self.has_strangers and inputs and inputs.found():
+            with self._blaming(0, 0):
+                raise FoldError("What was read cannot be told apart by test.")
         outcomes: list[FoldResult] = []
         try:
             for experiment, fits in by_experiment.items():

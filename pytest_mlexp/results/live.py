@@ -20,6 +20,7 @@ from pytest_mlexp.fit import predictions, trials
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import Basis, Claim, Fold, MetricSpec, Part, Use
 from pytest_mlexp.results.deferral import Deferral
+from pytest_mlexp.reuse.cases import Case
 from pytest_mlexp.reuse.request import FoldRequest
 from pytest_mlexp.reuse.rescoring import decoded
 from pytest_mlexp.reuse.resolve import Resolver
@@ -54,7 +55,7 @@ class CallOptions:
     scorers: tuple[Scorer, ...] = ()  # none for the task's default
     parts: tuple[Part, ...] = ("test",)
     timeout: float | None = None
-    has_siblings: bool = False  # whether it comes from one case of a parametrized test
+    case: Case | None = None  # of the parametrized test that it comes from
     of_function: bool = False  # whether a plain function returns the metrics
     lower_is_better: frozenset[str] = frozenset()  # among what trials return
     stopping: Stopping = "never"
@@ -349,7 +350,7 @@ class LiveRefitter:
             keep_all=() if options.scorers else options.parts,
             repeats=repeats,
             timeout=options.timeout,
-            has_siblings=options.has_siblings,
+            case=options.case,
         )
 
     def scorer(self, name: str) -> Scorer:

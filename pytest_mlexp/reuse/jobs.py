@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
-from pytest_mlexp.fingerprint.libraries import PLAIN
 from pytest_mlexp.fit import predictions
 from pytest_mlexp.fit.fitting import FoldJob
 from pytest_mlexp.fit.job import Job
-from pytest_mlexp.fit.shortcuts.chains import Chain, chain_of
+from pytest_mlexp.fit.shortcuts.chains import Chain, chain_of, have_code_apart
 from pytest_mlexp.fit.trials import TrialJob
-from pytest_mlexp.hashing import digest, unique_key
+from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import Part
 from pytest_mlexp.reuse.request import FoldRequest, is_plain
 from pytest_mlexp.spec.estimators.algorithm import Algorithm
-from pytest_mlexp.spec.experiments import Experiment
+from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 from pytest_mlexp.spec.settings import Settings
 
 _MANY_GROUPS = 50
 _SMALL_ROWS = 5000
+# Class scores that no metric asked for are kept for few classes, or up to this many a fold.
+_FEW_CLASSES, _FEW_SCORES = 10, 100_000
 
 
 def make_jobs(
@@ -28,15 +29,18 @@ def make_jobs(
     request: FoldRequest,
     settings: Settings,
     kept: Mapping[str, set[str]],
+    companions: Container[str] = (),
 ) -> Iterator[Job]:
-    """Group experiments that share work. `kept` has the predictions that a refit must not lose."""
+    """Group experiments that share work.
+
+    `kept` has the predictions that a refit must not lose. `companions` has the keys of those that
+    are fitted ahead for other tests.
+    """
     groups: defaultdict[Any, list[Experiment]] = defaultdict(list)
     for experiment in experiments:
         groups[experiment.data, experiment.treatment].append(experiment)
     chains: dict[tuple[Algorithm, bool, bool], Chain] = {}
     code_names: defaultdict[object, str] = defaultdict(unique_key)
-    # A smaller ensemble has neither a fit time of its own nor every fitted attribute.
-    whole = any(scorer.is_time or scorer.needs_model for scorer in request.scorers)
     for (data, treatment), group in groups.items():
         if data is None:
             for trial in group:
@@ -44,8 +48,7 @@ def make_jobs(
                 yield TrialJob(**common, code_name=unique_key(), function=trial.algorithm.estimator)
             continue
         share = len(group) > 1 and not request.timeout
-        setting = _setting(group[0], request, settings) if len(group) == 1 else None
-        sharing = share or bool(setting), share and not whole
+        sharing = share, share and not request.needs_whole_fits
         # With many small datasets, a job for each algorithm would cost more than its fits.
         crowded = len(groups) > _MANY_GROUPS and data.splits.design.rows <= _SMALL_ROWS
         by_root: defaultdict[object, list[Experiment]] = defaultdict(list)
@@ -58,6 +61,7 @@ def make_jobs(
         for members in by_root.values():
             kinds = {kind for member in members for kind in kept.get(member.key, ())}
             own = tuple(chains[member.algorithm, *sharing] for member in members)
+            accompanied = any(member.key in companions for member in members)
             yield FoldJob(
                 **_common(members, request, settings),
                 problem=data.problem(),
@@ -67,28 +71,19 @@ def make_jobs(
                 chains=own,
                 scorers=request.scorers,
                 required=_required(request),
-                optional=_optional(request, kinds, data.task == "classification"),
-                setting=setting,
+                optional=_optional(request, kinds, _has_small_scores(data)),
+                has_companions=accompanied,
+                has_strangers=accompanied and have_code_apart(own),
             )
 
 
-def _setting(experiment: Experiment, request: FoldRequest, settings: Settings) -> str | None:
-    """Return what a leading step's output depends on besides the steps and the split.
-
-    It is None where later calls will not, or must not, start from that output.
-    """
-    data, treatment = experiment.data, experiment.treatment.fingerprint
-    algorithm = experiment.algorithm
-    if data is None or not request.has_siblings or not hasattr(algorithm.estimator, "steps"):
-        return None
-    # What other code reads is recorded only as it runs.
-    if treatment.modules or treatment.obstacle or not algorithm.fingerprint.libraries <= PLAIN:
-        return None
-    if any(scorer.needs_model for scorer in request.scorers):  # a kept output has no fitted steps
-        return None
-    environment = sorted(experiment.environment.items())
-    content = data.table_key, data.files, data.task
-    return digest(settings.run, content, treatment.key, data.seed, environment)
+def _has_small_scores(data: SplitDataset) -> bool:
+    """Say whether a classifier's scores are small enough to keep in case they are asked for."""
+    if data.task != "classification":
+        return False
+    problem = data.problem()
+    columns = problem.y.shape[1] if problem.classes is None else len(problem.classes)
+    return columns <= _FEW_CLASSES or columns * data.splits.design.splits[0].n_test <= _FEW_SCORES
 
 
 def _common(
@@ -116,11 +111,11 @@ def _required(request: FoldRequest) -> tuple[tuple[Part, tuple[str, ...]], ...]:
     return tuple(dict.fromkeys([*scored, *request.predictions]))
 
 
-def _optional(request: FoldRequest, kept: set[str], classes: bool) -> tuple[tuple[Part, str], ...]:
+def _optional(request: FoldRequest, kept: set[str], small: bool) -> tuple[tuple[Part, str], ...]:
     parts: tuple[Part, ...] = ("test", "train")
     return tuple(
         (part, method)
         for part in parts
         for method in (*predictions.RESPONSE_METHODS, predictions.HARD_VOTES)
-        if (classes and part in request.keep_all) or predictions.response_name(part, method) in kept
+        if (small and part in request.keep_all) or predictions.response_name(part, method) in kept
     )

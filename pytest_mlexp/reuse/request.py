@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pytest_mlexp.fingerprint import fingerprint
 from pytest_mlexp.fit.predictions import best_response
 from pytest_mlexp.records import Fold, Part
+from pytest_mlexp.reuse.cases import Case
 from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
 
@@ -18,10 +19,15 @@ class FoldRequest:
     scorers: tuple[Scorer, ...] = ()
     predictions: tuple[tuple[Part, tuple[str, ...]], ...] = ()  # of each, the first on offer
     keep_all: tuple[Part, ...] = ()  # parts for which a new fit keeps every kind of prediction
-    repeats: int | None = None
+    repeats: float | None = None  # see Design.first
     timed: bool = False  # times must be those of this run
     timeout: float | None = None
-    has_siblings: bool = False  # other tests are likely to ask for related algorithms
+    case: Case | None = None  # of a parametrized test, whose siblings may want related folds
+
+    @property
+    def needs_whole_fits(self) -> bool:
+        """An ensemble that is read from a larger one has no time, nor every fitted attribute."""
+        return any(scorer.is_time or scorer.needs_model for scorer in self.scorers)
 
     def needs_check(self, experiment: Experiment) -> bool:
         """Say whether something that no key sees could decide an experiment's folds."""

@@ -19,6 +19,7 @@ from pytest_mlexp.fit.failures import encoding_hint
 from pytest_mlexp.fit.job import FitFailed
 from pytest_mlexp.fit.work import FittedFold, FoldGroup, FoldResult
 from pytest_mlexp.records import Failure, Fold, Record, Split
+from pytest_mlexp.reuse.companions import plan_companions, worth_fitting
 from pytest_mlexp.reuse.jobs import make_jobs
 from pytest_mlexp.reuse.reasons import reason_for_refit, what_changed
 from pytest_mlexp.reuse.request import FoldRequest
@@ -142,41 +143,65 @@ class _Resolution:
         self._request, self._tolerant = request, tolerant
         self._may_have_changed = earlier is not None  # user code has run since the keys were made
         self._known: dict[str, KnownFolds] = {}
-        hold = cache(inputs_hold)
+        self._companions: dict[str, KnownFolds] = {}
+        self._hold = cache(inputs_hold)
         for each in experiments:  # an algorithm may be listed twice, under two names
             if each.key not in self._known:
                 trust, read = resolver.trusts.get(each) or Trust(), (earlier or {}).get(each.key)
-                self._known[each.key] = KnownFolds(
-                    each, request, self._settings, trust, read or set(), hold
-                )
+                self._known[each.key] = self._unknown(each, trust, read or set())
             resolver.trusts[each] = self._known[each.key].trust
+
+    def _unknown(self, experiment: Experiment, trust: Trust, read: Set[str]) -> KnownFolds:
+        return KnownFolds(experiment, self._request, self._settings, trust, read, self._hold)
 
     def run(self) -> Mapping[str, KnownFolds]:
         self._debug()
         self._look_up()
+        ahead = self._find_companions()
         rounds: Counter[KnownFolds] = Counter()
         while True:
             if missing := self._each(KnownFolds.missing):
                 rounds.update(missing.keys())
                 for known in missing:
                     known.only_here |= rounds[known] > _SHARED_ROUNDS
-                self._fit(missing, check=False)
+                self._fit({**missing, **ahead}, check=False)
+                ahead = {}  # if their job was abandoned, the next round does without them
             elif checks := self._each(self._spot_check):
                 self._fit(checks, check=True)
             else:
                 self._finish()
                 return self._known
 
-    def _look_up(self) -> None:
-        records = [known.experiment.record for known in self._known.values()]
+    def _look_up(self) -> messages.Known:
+        everyone = self._known | self._companions
+        records = [known.experiment.record for known in everyone.values()]
         stored: messages.Known = self._link.ask(messages.Subscribe(records))
         for key in stored.differing:
-            self._discard_earlier_runs(self._known[key])
+            self._discard_earlier_runs(everyone[key])
         for fold in stored.folds:
-            self._known[fold.experiment].consider(fold)
+            everyone[fold.experiment].consider(fold)
         now = cache(current_inputs)
-        for key, known in self._known.items():
+        for key, known in everyone.items():
             known.changes = what_changed(known, stored.predecessors.get(key), now)
+        return stored
+
+    def _find_companions(self) -> _ToFit:
+        """Return what to fit for the test's other cases, along with what this one lacks."""
+        if self._request.case is None or self._request.timeout:
+            return {}
+        shareable = {
+            known.experiment: positions
+            for known, positions in self._each(KnownFolds.missing).items()
+            if self._placement([known], check=False) is Placement.ANYWHERE
+        }
+        companions = plan_companions(shareable, self._request, self._resolver.planner)
+        planned = {
+            self._unknown(companion, Trust(), set()): positions
+            for companion, positions in companions
+            if companion.key not in self._known
+        }
+        self._companions = {known.experiment.key: known for known in planned}
+        return worth_fitting(planned, self._look_up()) if planned else {}
 
     def _each(self, find: Callable[[KnownFolds], Sequence[int]]) -> _ToFit:
         alive = (known for known in self._known.values() if not known.failure)
@@ -190,7 +215,7 @@ class _Resolution:
     def _fit(self, wanted: _ToFit, *, check: bool) -> None:
         resolver, request = self._resolver, self._request
         if self._may_have_changed:
-            self._require_unchanged(list(wanted))
+            self._require_unchanged([known for known in self._known.values() if known in wanted])
         previous = {known: self._previous(known, wanted[known]) for known in wanted}
         self._record(previous)
         experiments = sorted((known.experiment for known in wanted), key=lambda e: -e.design.rows)
@@ -201,8 +226,9 @@ class _Resolution:
             known.experiment.key: {kind for fold in folds.values() for kind in fold.kept}
             for known, folds in previous.items()
         }
-        for job in make_jobs(experiments, request, self._settings, kept):
-            members = [self._known[key] for key in job.experiments]
+        everyone = self._known | self._companions
+        for job in make_jobs(experiments, request, self._settings, kept, self._companions):
+            members = [everyone[key] for key in job.experiments]
             job.calls = tuple(known.trust.call for known in members)
             for index, known in enumerate(members):
                 job.previous.update(((index, at), fold) for at, fold in previous[known].items())
@@ -252,7 +278,8 @@ class _Resolution:
     def _hear(self, outcomes: list[FoldResult], error: BaseException | None) -> None:
         for outcome in outcomes:
             if not isinstance(outcome, Failure):
-                self._accept(self._known[outcome.fold.experiment], outcome)
+                if outcome.fold.experiment in self._known:  # a companion's is only stored
+                    self._accept(self._known[outcome.fold.experiment], outcome)
                 continue
             known = self._known[outcome.experiment]
             if not self._tolerant:

@@ -42,6 +42,7 @@ class Known(NamedTuple):
     folds: list[Fold]
     predecessors: Mapping[str, ExperimentRecord]  # earlier versions of those that have no folds
     differing: frozenset[str]  # experiments that did not reproduce in this run
+    crashers: frozenset[str]  # those that have killed a process
 
 
 class Submit(NamedTuple):
@@ -88,6 +89,7 @@ class Release(NamedTuple):
     seconds: float
     declined: bool = False  # only the test's own process can fit the rest of this job
     crashed: bool = False  # the process died, and no fold has been blamed for it
+    abandoned: bool = False  # no more of this job is wanted
 
 
 class Drop(NamedTuple):

@@ -66,7 +66,8 @@ class Recorder:
                 and (earlier := self.store.predecessor(experiment))
             ):
                 predecessors[experiment.key] = earlier
-        return Known(folds, predecessors, frozenset(self.differing.intersection(keys)))
+        asked = frozenset(keys)
+        return Known(folds, predecessors, asked & self.differing, asked & self.crashers)
 
     def save(self, message: Save) -> None:
         self.start()

@@ -189,7 +189,10 @@ class Scheduler:
                 del self._leased[key]
         if release.crashed:
             self._crashers.update(experiment for experiment, _ in lease.folds)
-        if release.declined:
+        if release.abandoned:
+            owner.wanted -= len(work.wanted)
+            work.wanted.clear()
+        elif release.declined:
             work.placement = Placement.HERE
         elif delivered := len(folds) - len(lease.folds):
             work.seconds += release.seconds

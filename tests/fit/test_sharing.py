@@ -8,19 +8,18 @@ from sklearn import ensemble
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, mutual_info_classif
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from pytest_mlexp import Dataset, FeatureNoise, FoldError, Lab, Parameter
+from pytest_mlexp import Dataset, FoldError, Lab, Parameter
 from pytest_mlexp.fit import fitting
 from pytest_mlexp.fit.shortcuts import chains, ensembles, stages
 from tests.fit.oracle import cross_validated, seeded, values
-from tests.results.memory import context_of_a_test
 
 X, Y = make_classification(90, 6, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
 DATA = Dataset(X, Y, name="blobs")
@@ -200,55 +199,3 @@ def test_a_fresh_run_refits_each_fold_once_and_names_what_does_not_reproduce(tmp
             pytest.raises(FoldError, match="erratic on blobs does not reproduce"),
         ):
             lab.evaluate({"erratic": Unseedable()}, DATA, cv=2)
-
-
-@pytest.fixture
-def in_a_parametrized_test():
-    with context_of_a_test(has_siblings=True).running():
-        yield
-
-
-def test_cases_of_a_parametrized_test_share_leading_steps(lab, fitted, in_a_parametrized_test):
-    select = SelectKBest(mutual_info_classif, k=4)
-    models = [
-        make_pipeline(StandardScaler(), select, RidgeClassifier(copy_X=False)),
-        make_pipeline(StandardScaler(), select, DecisionTreeClassifier(max_features=1)),
-        make_pipeline(StandardScaler(), PCA(2, copy=False), GaussianNB()),
-        make_pipeline(StandardScaler(), KNeighborsClassifier()),
-    ]
-    scores = [values(lab.evaluate(model, DATA, cv=SPLITS)) for model in models]
-
-    assert [fitted.count(name) for name in ("StandardScaler", "SelectKBest", "PCA")] == [2, 2, 2]
-    assert scores == [cross_validated(model, X, Y, SPLITS, "accuracy") for model in models]
-
-
-def scaled_by_the_environment(X):
-    return X * [float(os.environ["SCALE"]), 1, 1, 1, 1, 1]
-
-
-def test_cases_share_no_step_whose_output_could_differ(lab, monkeypatch, in_a_parametrized_test):
-    def check(first, neighbours, X=X, **options):
-        model = make_pipeline(
-            first, StandardScaler(with_std=False), KNeighborsClassifier(neighbours)
-        )
-        results = lab.evaluate(model, Dataset(X, Y, name="blobs"), cv=SPLITS, **options)
-        assert values(results) == cross_validated(model, X, Y, SPLITS, "accuracy")
-
-    for neighbours, scale in ((1, "1"), (3, "100")):
-        monkeypatch.setenv("SCALE", scale)
-        check(FunctionTransformer(scaled_by_the_environment), neighbours)
-    lab.evaluate(make_pipeline(PCA(2), GaussianNB()), DATA, cv=SPLITS, factors=FeatureNoise([9]))
-    check(PCA(2), 1)
-    check(PCA(2), 3, X=X[::-1])
-    check(PCA(1), 5)
-    check(PCA(2), 7, score_train=True)
-    check(PCA(2), 9, metrics={"own": lambda model, X, y: model.score(X, y)})
-
-
-def test_kept_stages_stay_within_their_limit():
-    recent = stages.RecentStages(limit=1_500_000)
-    for key in range(20):
-        recent.keep(key, stages.Stage(np.full(12_500, float(key)), {}))
-    recent.keep("large", stages.Stage(np.zeros(25_000), {}))
-
-    assert [key for key in [*range(20), "large"] if recent.get(key)] == list(range(10, 20))

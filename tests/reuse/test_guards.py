@@ -14,13 +14,10 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import LinearRegression
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold, RepeatedKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from pytest_mlexp import Dataset, Factor, FoldError, Lab, session
+from pytest_mlexp import Dataset, FoldError, Lab, session
 from pytest_mlexp.fingerprint.ingredients import Fingerprint
 from pytest_mlexp.fit.work import FoldGroup
 from pytest_mlexp.records import Fold, Split
@@ -28,7 +25,6 @@ from pytest_mlexp.reuse.request import FoldRequest
 from pytest_mlexp.reuse.spot_check import Trust
 from pytest_mlexp.schedule.messages import Deliver, Placement, Release
 from tests.fingerprint.conftest import checkout  # noqa: F401
-from tests.results.memory import context_of_a_test
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*did not reproduce")
 
@@ -358,18 +354,3 @@ def test_a_metric_that_reads_the_model_gets_the_small_ensemble_itself(lab):
     results = evaluate(lab, boosted, own, cv=2)
 
     assert [results[name].mean() for name in boosted] == [1, 2]
-
-
-class Hidden(Factor):
-    def change_training(self, X, y, level, rng):
-        return X + decimal.getcontext().prec - 28, y
-
-
-def test_cases_of_a_test_share_no_step_after_a_factor_of_the_project(lab):
-    line = Dataset(DATA.X, DATA.X[:, 0], name="line", task="regression")
-    with context_of_a_test(has_siblings=True).running():
-        for value in (0, 3):
-            model = make_pipeline(StandardScaler(), LinearRegression(positive=bool(value)))
-            with hidden(value):
-                results = lab.evaluate(model, line, cv=2, metrics=[ERROR], factors=Hidden([1]))
-            assert results.mean() == pytest.approx(-value)

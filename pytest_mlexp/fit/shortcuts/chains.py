@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,6 @@ class Chain:
     names: tuple[str, ...]  # of a pipeline's steps; empty for any other estimator
     steps: tuple[Any, ...]
     prefixes: tuple[str, ...]  # a key for each leading step, with all before it
-    library_steps: int  # how many of those come before any project code
     family: str  # equal where only the size of the final ensemble differs
     size: int | None
     pairwise: bool
@@ -46,13 +46,11 @@ def chain_of(algorithm: Algorithm, *, share_steps: bool, share_sizes: bool) -> C
     named = _plain_steps(estimator)
     names, steps = zip(*named, strict=True) if named else ((), (estimator,))
     pairwise = is_pairwise(estimator)
-    key, keys, library_steps = digest(pairwise), [], 0
-    for position, (name, step) in enumerate(named[:-1]):
+    key, keys = digest(pairwise), []
+    for name, step in named[:-1]:
         found = fingerprint(step) if share_steps else None
         key = _extended(key, name, step, found) if found else unique_key()
         keys.append(key)
-        if found and found.key and not found.modules and library_steps == position:
-            library_steps += 1
     size = ensembles.size_of(steps[-1]) if share_sizes else None
     last = ensembles.without_size(steps[-1]) if size else None
     found = fingerprint(last) if size else None
@@ -61,7 +59,14 @@ def chain_of(algorithm: Algorithm, *, share_steps: bool, share_sizes: bool) -> C
         family = _extended(key, names[-1] if names else "", last, found)
     else:
         family, size = unique_key(), None
-    return Chain(names, steps, tuple(keys), library_steps, family, size, pairwise)
+    return Chain(names, steps, tuple(keys), family, size, pairwise)
+
+
+def have_code_apart(chains: Sequence[Chain]) -> bool:
+    """Say whether code that could read or do anything comes after the steps that all share."""
+    prefixes = zip(*(chain.prefixes for chain in chains), strict=False)
+    shared = sum(len(set(keys)) == 1 for keys in prefixes)
+    return not fingerprint([chain.steps[shared:] for chain in chains]).is_plain
 
 
 def _extended(key: str, name: str, step: Any, found: Fingerprint) -> str:

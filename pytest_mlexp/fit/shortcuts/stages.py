@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import sklearn
-from cachetools import LRUCache
-from scipy import sparse
 
 from pytest_mlexp import randomness
 from pytest_mlexp._compat.models import MODULES_IGNORING_NAMES
-from pytest_mlexp.data.cache import size_in_bytes
 from pytest_mlexp.data.table import Rows, has_mutable_cells, unshare_cells
 from pytest_mlexp.fit import clock
 from pytest_mlexp.fit.groups import given_groups
@@ -24,7 +21,6 @@ from pytest_mlexp.fit.templates import is_flat
 from pytest_mlexp.records import Part
 
 _NO_TIME = clock.Seconds()
-_STATE_BYTES = 50_000  # of the global generators
 
 
 class Stage(NamedTuple):
@@ -92,58 +88,25 @@ class SharedStages:
     """
 
     def __init__(self, first: Stage, users: Mapping[str, int]) -> None:
-        self.stages = {"": first}
+        self._stages = {"": first}
         self._users = dict(users)
 
-    def enter(self, keys: Sequence[str]) -> int:
-        """Start a chain, and return how many of its steps have been fitted already."""
+    def enter(self, keys: Sequence[str]) -> tuple[int, Stage]:
+        """Start a chain. Return how many of its steps have been fitted, and the stage there."""
         for index, key in enumerate(keys):
             self._users[key] -= 1
-            if key in self.stages:
+            if key in self._stages:
                 depth = index
-        return depth
+        return depth, self._stages[keys[depth]]
 
     def take(self, keys: Sequence[str], index: int, stage: Stage) -> Stage:
         """Return a stage for a step to overwrite: a copy, if a later chain branches off here."""
         following = self._users[keys[index + 1]] if index + 1 < len(keys) else 0
         if self._users[keys[index]] > following:
-            self.stages[keys[index]] = stage
+            self._stages[keys[index]] = stage
             return stage.private()
-        self.stages.pop(keys[index], None)
+        self._stages.pop(keys[index], None)
         return stage
-
-
-class RecentStages:
-    """Stages that a later call may start from, without their fitted steps, up to a size."""
-
-    def __init__(self, limit: int) -> None:
-        self._stages: LRUCache[Hashable, Stage] = LRUCache(limit, _size_of)
-
-    def get(self, key: Hashable) -> Stage | None:
-        return self._stages[key].private() if key in self._stages else None
-
-    def keep(self, key: Hashable, stage: Stage) -> None:
-        if key in self._stages or not all(map(_holds_numbers, (stage.X, *stage.inputs.values()))):
-            return
-        # Larger ones would push each other out before a second algorithm came to them.
-        if _size_of(stage) <= self._stages.maxsize / 10:
-            self._stages[key] = stage.private()._replace(steps=())
-
-
-def _size_of(stage: Stage) -> int:
-    return _STATE_BYTES + sum(map(size_in_bytes, (stage.X, *stage.inputs.values())))
-
-
-def _holds_numbers(X: Any) -> bool:
-    """Say whether a copy of X shares nothing that a learner could change."""
-    if hasattr(X, "iloc") and X.ndim == 2:
-        return np.dtype(object) not in list(X.dtypes)
-    return (
-        type(X) is np.ndarray or (sparse.issparse(X) and X.format == "csr")
-    ) and not X.dtype.hasobject
-
-
-RECENT = RecentStages(limit=256 << 20)
 
 
 def ignores_names(step: Any) -> bool:

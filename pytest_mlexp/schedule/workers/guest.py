@@ -18,7 +18,7 @@ def fit_as_guest(assignment: Assignment, processes: ProcessWorker) -> Ending:
     compared = {(fold.inputs, job.calls[index]) for (index, _), fold in job.previous.items()}
     if not all(inputs_hold(*each) for each in compared):
         return Declined()  # a refit here would differ, and say nothing of the learner
-    worker = processes if assignment.needs_isolation else InlineWorker()
+    worker = processes if assignment.needs_child else InlineWorker()
     try:
         ending = worker.submit(assignment)
         while ending is None:

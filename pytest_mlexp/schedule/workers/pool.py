@@ -82,7 +82,7 @@ class Pool:
         if self._cluster and batch.placement is not Placement.HERE:
             return self._cluster, assign(self._link, jobs, batch, relayed=True)
         assignment = assign(self._link, jobs, batch)
-        in_child = self._processes.size > 1 or assignment.needs_isolation
+        in_child = self._processes.size > 1 or assignment.needs_child
         return self._processes if in_child else self._inline, assignment
 
     def _submit(self, worker: Worker, assignment: Assignment, listener: Listener) -> None:
@@ -103,6 +103,8 @@ class Pool:
     def _end(
         self, worker: Worker, assignment: Assignment, ending: Ending, listener: Listener
     ) -> None:
+        if assignment.job.has_companions and not isinstance(ending, Done):
+            ending = Crashed()  # whatever it was, it must not be tried again in this process
         if isinstance(ending, Declined):
             if worker is self._processes and assignment.needs_isolation:
                 raise _cannot_isolate(assignment.job, ending.reason)
@@ -143,6 +145,8 @@ def settle(link: Link, assignment: Assignment, ending: Ending) -> None:
     match ending:
         case Done(seconds):
             release = release._replace(seconds=seconds)
+        case Failed() | Crashed() if assignment.job.has_companions:
+            release = release._replace(abandoned=True)  # the test then fits its own folds alone
         case Failed(failure):
             assignment.deliver([failure])
         case Declined():

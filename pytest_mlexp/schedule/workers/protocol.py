@@ -61,6 +61,11 @@ class Assignment:
         return bool(self.job.timeout or self.batch.isolate)
 
     @property
+    def needs_child(self) -> bool:
+        """Whether a crash must not end this process. Another test's learner must not end ours."""
+        return self.needs_isolation or self.job.has_strangers
+
+    @property
     def is_complete(self) -> bool:
         return len(self.results) == sum(len(group.experiments) for group in self.batch.groups)
 
