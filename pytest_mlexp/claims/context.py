@@ -24,7 +24,6 @@ class TestContext:
     read_baseline: Callable[[], tuple[str, bytes | None]]  # the file's name, and its content if any
     update_baseline: bool = False
     case: Case | None = None  # if it is one of a parametrized test's, which may share fits
-    has_siblings: bool = False
     algorithm_names: Mapping[int, str] = field(default_factory=dict)  # by a parameter's id()
 
     verdicts: list[Verdict] = field(default_factory=list)

@@ -18,6 +18,7 @@ from pytest_mlexp.errors import Inconclusive, MlexpError, UsageError
 from pytest_mlexp.hashing import root_seed
 from pytest_mlexp.plugin import commands, internals, parametrize, startup
 from pytest_mlexp.plugin.attempts import Attempts
+from pytest_mlexp.plugin.siblings import Siblings
 from pytest_mlexp.schedule.messages import Call, Link, Note
 from pytest_mlexp.spec.settings import Settings
 
@@ -54,6 +55,7 @@ class Runner:
         self._checked = 0  # how many of its verdicts have had their chance to be looked at
         self._shared: list[Verdict] = []  # made by fixtures that outlive one test
         self._process = os.getpid()
+        self._siblings = Siblings()
         token = root_seed.set(role.settings.seed)
         config.add_cleanup(lambda: root_seed.reset(token))
         config.add_cleanup(gc.unfreeze)  # after pytest's own cleanups; see pytest_unconfigure
@@ -95,7 +97,7 @@ class Runner:
             rerun_command=lambda: commands.rerun_command(item, seed, self._shaping),
             read_baseline=lambda: link.ask(Call("read_baseline", (_module_of(item),))),
             update_baseline=item.config.getoption("mlexp_update_baseline"),
-            has_siblings=hasattr(item, "callspec"),
+            case=self._siblings.start(item),
             algorithm_names=parametrize.algorithm_names(item),
         )
 

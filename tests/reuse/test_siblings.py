@@ -196,3 +196,43 @@ def test_an_open_claim_fits_for_siblings_only_what_is_free(tmp_path):
         counts = lab.query("SELECT count(*) AS n FROM folds GROUP BY experiment_id ORDER BY n").n
 
     assert counts[0] < counts[1] == counts[2] == 30
+
+
+SUITE = """
+    import pytest
+    from sklearn.ensemble import BaggingClassifier
+    from sklearn.naive_bayes import GaussianNB
+    from pytest_mlexp import Dataset
+
+    DATA = [Dataset.from_sklearn(name) for name in ("iris", "wine")]
+    def bags(*sizes):
+        return {f"bag{n}": BaggingClassifier(GaussianNB(), n_estimators=n) for n in sizes}
+    NAMED = bags(4, 5)
+
+    @pytest.mark.mlexp(algorithms=bags(1, 2, 3, 90), datasets=DATA)
+    def test_marked(mlexp, algorithm, dataset):
+        mlexp.evaluate(algorithm, dataset, cv=2)
+
+    @pytest.mark.parametrize("name", [*NAMED])
+    def test_named(mlexp, name):
+        mlexp.evaluate({name: NAMED[name]}, DATA[0], cv=2)
+
+    @pytest.mark.parametrize("n_estimators", [6, 7, pytest.param(80, marks=pytest.mark.skip)])
+    def test_sized(mlexp, n_estimators):
+        mlexp.evaluate(BaggingClassifier(GaussianNB(), n_estimators), DATA[0], cv=2)
+"""
+
+
+def test_only_selected_cases_are_fitted_and_their_scores_are_those_of_lone_fits(project):
+    pytest.importorskip("pytest_timeout")
+    project.write("test_it.py", SUITE)
+    timed = "SELECT count(fit_time) FROM folds"
+
+    assert project.run("-k", "not bag90", "-n2").counts == (20, 0)
+    assert project.query(timed) == [(8,)]
+    shared = project.scores()
+
+    limited = "-p", "pytest_timeout", "--timeout=200", "--mlexp-db=alone.db"
+    assert project.run("-k", "not bag90", *limited).counts == (20, 0)
+    assert project.query(timed, database="alone.db") == [(20,)]
+    assert project.scores("alone.db") == shared
