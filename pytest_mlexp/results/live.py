@@ -347,7 +347,8 @@ class LiveRefitter:
         options = self._options
         return FoldRequest(
             scorers=tuple(scorers),
-            keep_all=() if options.scorers else options.parts,
+            # A fitted model may change as it predicts, and can then not be asked again.
+            keep_all=options.parts if options.call == "score" or not options.scorers else (),
             repeats=repeats,
             timeout=options.timeout,
             case=options.case,

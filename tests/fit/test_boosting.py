@@ -87,6 +87,23 @@ def test_xgboost_takes_any_labels_in_a_pipeline_and_a_search(lab):
     assert (lab.evaluate(algorithms, data, cv=2).table() > 0.9).all(axis=None)
 
 
+def test_a_subclass_with_its_own_fit_gets_the_data_as_it_is(lab):
+    class ByHand(pytest.importorskip("xgboost").XGBClassifier):
+        def fit(self, X, y):
+            return super().fit(X, y == "bad", eval_set=[(X, y == "bad")], verbose=False)
+
+        def predict(self, X):
+            return np.where(super().predict(X), "bad", "good")
+
+    X, y = loans()
+    model, data = (
+        ByHand(n_estimators=3, early_stopping_rounds=2),
+        Dataset(X[["amount"]], y, name="a"),
+    )
+
+    assert lab.evaluate(model, data, cv=SPLIT, metrics="accuracy").mean() > 0.55
+
+
 ROUNDS = {
     "xgboost": lambda model, X, y: model.get_booster().num_boosted_rounds(),
     "lightgbm": lambda model, X, y: model.n_iter_,

@@ -87,11 +87,13 @@ def test_the_fitted_state_decides_what_is_reused(tmp_path):
 
 def test_a_model_that_was_refitted_since_adds_nothing_to_old_results(lab):
     model = linear()
+    expected = log_loss(Y[TEST], model.predict_proba(X[TEST]))
     results = lab.score(model, HELD_OUT, metrics=["accuracy"])
     model.fit(X[TRAIN], 1 - Y[TRAIN])
 
+    assert results.mean("log_loss") == pytest.approx(expected)
     with pytest.raises(FoldError, match="changed since"):
-        results.mean("log_loss")
+        results.mean("model_size")
 
 
 def test_a_model_needs_only_predict_and_is_never_copied(lab):

@@ -143,6 +143,17 @@ def test_the_size_is_that_of_the_pickle(lab):
     assert size == pytest.approx(len(pickle.dumps(model, protocol=5)), rel=0.05)
 
 
+@pytest.mark.parametrize(("classes", "is_kept"), [(20, True), (100, False)])
+def test_probabilities_that_nothing_asked_for_are_kept_while_small(lab, classes, is_kept):
+    features = np.random.default_rng(0).normal(size=(3000, 2))
+    data = Dataset(features, np.arange(3000) % classes, name="many", task="classification")
+
+    results = lab.evaluate(GaussianNB(), data, cv=2)
+
+    assert ("proba_0" in results.predictions()) == is_kept
+    assert results.mean("log_loss") > 1
+
+
 class Slow(GaussianNB):
     """One call in ten takes a second, by a clock that only it moves."""
 

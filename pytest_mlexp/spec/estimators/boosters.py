@@ -51,7 +51,7 @@ def with_validation(name: str, estimator: Any, share: float | None) -> Any:
     """Mark an estimator whose last step stops early. Any other is fitted as it is."""
     last = last_step(estimator)
     learner = learner_of(last)
-    if not _stops_early(learner) or (share is None and not _must_watch(learner)):
+    if (share is None and not _must_watch(learner)) or not _stops_early(learner):
         return estimator
     if learner is not learner_of(last, through_pipelines=False):
         raise UsageError(
@@ -106,9 +106,9 @@ def _stops_early(learner: Any) -> bool:
     if not hasattr(learner, "fit") or is_frozen(learner):
         return False
     takes_one = not defaults_of(learner.fit).keys().isdisjoint(("eval_set", "X_val"))
-    return takes_one and (library != "sklearn" or learner.early_stopping is True)
+    return takes_one and (library != "sklearn" or getattr(learner, "early_stopping", None) is True)
 
 
 def _must_watch(learner: Any) -> bool:
-    """Say whether its fit fails without an evaluation set. The others just do not stop."""
+    """Say whether, if it stops early, it fails without an evaluation set. Others just go on."""
     return library_of(learner) in ("xgboost", "lightgbm")

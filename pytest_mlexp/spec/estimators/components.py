@@ -55,9 +55,9 @@ def thawed(estimator: Any) -> Any:
 
 
 def library_of(component: Any) -> str:
-    """Return the package of its class, or of the boosting library's class that it extends."""
-    packages = [kind.__module__.partition(".")[0] for kind in type(component).__mro__]
-    return next((package for package in packages if package in BOOSTERS), packages[0])
+    """Return the package that its `fit` comes from. A subclass with its own is the user's."""
+    fit = getattr(type(component), "fit", None)
+    return (getattr(fit, "__module__", None) or "").partition(".")[0]
 
 
 def is_sklearn(component: Any) -> bool:

@@ -36,7 +36,7 @@ def _is_unfitted(model: Any) -> bool:
     model = last_step(model)
     if is_catboost(model):
         return not model.is_fitted()
-    if library_of(model) not in ("sklearn", "lightgbm", "xgboost") or not hasattr(model, "fit"):
+    if library_of(model) not in ("sklearn", "lightgbm", "xgboost"):
         return False
     try:
         check_is_fitted(model)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.spec.estimators.boosters import Validated
-from pytest_mlexp.spec.estimators.components import BOOSTERS, is_catboost, is_frozen, library_of
+from pytest_mlexp.spec.estimators.components import BOOSTERS, is_catboost, is_frozen
 
 SEED_NAMES = ("random_state", "random_seed", "seed")
 # Not a decorator on fit_seed, whose signature an editor could then no longer show.
@@ -71,7 +71,7 @@ def open_seeds(component: Any) -> list[str]:
 def set_seed(component: Any, name: str, seed: int) -> None:
     if is_catboost(component):  # it refuses to have both of its names for the seed
         name = name if name in component.get_params() else "random_seed"
-    if library_of(component) in BOOSTERS:  # they keep parameters outside their attributes too
+    if _hides_parameters(component):
         component.set_params(**{name: seed})
     else:
         setattr(component, name, seed)
@@ -80,12 +80,17 @@ def set_seed(component: Any, name: str, seed: int) -> None:
 def release_seeds(estimator: Any) -> None:
     """Unset every seed in a private copy of an estimator, so that each fold draws its own."""
     for component, _ in seedable_parts(estimator):
-        if library_of(component) in BOOSTERS:
+        if _hides_parameters(component):
             given = component.get_params()
             component.set_params(**{name: None for name in SEED_NAMES if name in given})
         elif not is_frozen(component):
             for name in getattr(component, "__dict__", {}).keys() & SEED_NAMES:
                 setattr(component, name, None if name == "random_state" else Seed.OPEN)
+
+
+def _hides_parameters(component: Any) -> bool:
+    """Say whether only `set_params` reaches all of its parameters, as in the boosting libraries."""
+    return any(kind.__module__.partition(".")[0] in BOOSTERS for kind in type(component).__mro__)
 
 
 def seedable_parts(
