@@ -29,6 +29,7 @@ from pytest_mlexp.spec.estimators.boosters import check_share
 from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.factors import Factor
 from pytest_mlexp.spec.metrics import resolve_metrics
+from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.settings import MAX_FOLDS, Settings, check_timeout, check_whole
 from pytest_mlexp.spec.space import Space, sample_points
 from pytest_mlexp.spec.splits import check_cv
@@ -252,20 +253,27 @@ class Lab:
                 raise UsageError(
                     "validation, cv and metrics need datasets. A function returns its metrics."
                 )
+            each = 1 if repeats is None else repeats
+
+            def plan_calls(planner: Planner) -> list[list[Experiment]]:
+                return [plan_points(planner, algorithms, samples, each)]
+
             with self._session.fitting() as planner:
-                calls = plan_points(planner, algorithms, samples, 1 if repeats is None else repeats)
-                return self._call(calls, options, lower_is_better)
+                [calls] = plan_calls(planner)
+                return self._call(calls, replace(options, replan=plan_calls), lower_is_better)
         if repeats is not None or lower_is_better:
             raise UsageError("repeats and lower_is_better are for a function. Give cv or metrics.")
         check_share(validation)
         cv = check_cv(cv)
-        spaces = _named(algorithms)
-        points = sample_points(spaces, listed_datasets(datasets), samples, self.seed)
-        source, series = LiveRefitter(self._session.resolver, options), []
+        spaces, data, scorers = _named(algorithms), listed_datasets(datasets), options.scorers
+
+        def plan(planner: Planner) -> Iterable[list[Experiment]]:
+            points = sample_points(spaces, data, samples, planner.settings.seed)
+            return plan_sweep(planner, points, samples * len(spaces), cv, scorers, validation)
+
+        source = LiveRefitter(self._session.resolver, replace(options, replan=plan))
         with self._session.fitting() as planner:
-            total, scorers = samples * len(spaces), options.scorers
-            for experiments in plan_sweep(planner, points, total, cv, scorers, validation):
-                series += source.run(experiments)
+            series = [one for experiments in plan(planner) for one in source.run(experiments)]
         return Results(series)
 
     def trials(

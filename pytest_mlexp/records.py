@@ -10,11 +10,13 @@ from pytest_mlexp.traits import OWN, Form, Traits, formula_of, traits_of
 from pytest_mlexp.words import command_line
 
 Level = bool | int | float | str | None
-Status = Literal["holds", "refuted", "inconclusive"]
+# The last two are a gate's that compared nothing: it wrote its baseline, or is new since its base.
+Status = Literal["holds", "refuted", "inconclusive", "recorded", "skipped"]
 Part = Literal["test", "train"]
 DesignKind = Literal["kfold", "random", "time", "holdout", "trials", "table"]
 
-WORST_FIRST: tuple[Status, ...] = ("refuted", "inconclusive", "holds")
+WORST_FIRST: tuple[Status, ...] = ("refuted", "inconclusive", "recorded", "skipped", "holds")
+FAILING = WORST_FIRST[:2]
 POINT = "point"  # the factor that numbers a sweep's points
 DEFAULT_DATABASE = ".mlexp/results.db"
 CHARACTERISTICS = (

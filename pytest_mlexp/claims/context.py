@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
+from pytest_mlexp.claims.gating import Gating
 from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.records import Claim
 from pytest_mlexp.reuse.cases import Case
@@ -21,16 +21,11 @@ class TestContext:
     node_id: str
     record: Callable[[Claim], None]  # sends a claim to the summary and the database
     rerun_command: Callable[[], str]
-    read_baseline: Callable[[], tuple[str, bytes | None]]  # the file's name, and its content if any
-    update_baseline: bool = False
+    gating: Gating  # a shared fixture's, while that is being set up
     case: Case | None = None  # if it is one of a parametrized test's, which may share fits
     algorithm_names: Mapping[int, str] = field(default_factory=dict)  # by a parameter's id()
 
     verdicts: list[Verdict] = field(default_factory=list)
-    # JSON-safe entries, which the plugin writes to the baseline file if the test passes.
-    baseline_entries: list[Mapping[str, Any]] = field(default_factory=list)
-    # The experiment behind each baseline entry, so that two cannot share one.
-    gated: dict[Hashable, Hashable] = field(default_factory=dict)
     # For each call that left folds for later, what fits those of its results that no claim used.
     deferred: list[Callable[[], None]] = field(default_factory=list)
 

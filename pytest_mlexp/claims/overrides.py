@@ -12,8 +12,7 @@ from dataclasses import replace
 from pytest_mlexp.claims.evidence.row_bound import FEW_ROWS, objection
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.claims.finding import Finding
-from pytest_mlexp.records import Status
-from pytest_mlexp.stats.decision import Evidence, Widest, decide
+from pytest_mlexp.stats.decision import Evidence, Status, Widest, decide
 from pytest_mlexp.stats.rounding import snap
 
 

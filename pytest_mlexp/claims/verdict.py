@@ -17,8 +17,9 @@ class Verdict:
 
     Attributes
     ----------
-    status : {"holds", "refuted", "inconclusive"}
-        The answer. Reading it never raises.
+    status : {"holds", "refuted", "inconclusive", "recorded", "skipped"}
+        The answer. Reading it never raises. The last two are true, and belong to a gate that
+        wrote its baseline, or that is new since its base.
     estimate : float or None
         The difference a - b, or the value that was bounded, in the metric's own units.
     interval : tuple of (float, float)
@@ -54,7 +55,7 @@ class Verdict:
 
     @property
     def status(self) -> Status:
-        """One of "holds", "refuted" and "inconclusive"."""
+        """One of "holds", "refuted" and "inconclusive"; for a gate, "recorded" or "skipped" too."""
         return self._look().status
 
     @property
@@ -87,7 +88,7 @@ class Verdict:
         __tracebackhide__ = True
         if self.status == "inconclusive":
             raise Inconclusive(self._record.text)
-        return self.status == "holds"
+        return self.status != "refuted"
 
     def __str__(self) -> str:
         return self._record.text

@@ -93,10 +93,13 @@ def history(store: Store, options: Namespace) -> None:
     by_claim = defaultdict(list)
     for past in found:
         when = (past.run_id, _time(past.started), commit(past.git_commit, past.git_dirty))
-        outcome = (past.status, past.estimate, past.low, past.high, past.p_value)
+        outcome = (past.status, past.estimate, past.low, past.high, past.p_value, past.update)
         by_claim[f"{past.test}: {past.claim}" if past.test else past.claim].append(when + outcome)
     columns = ["run", "started (UTC)", "commit", "status", "estimate", "low", "high", "p"]
     for title, rows in by_claim.items():
-        section(title, columns, rows)
+        if any(row[-1] for row in rows):
+            section(title, [*columns, "update"], rows)
+        else:
+            section(title, columns, [row[:-1] for row in rows])
     if not found:
         say(f"{store.label} has no claims yet.")

@@ -26,7 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", parametrize.MARKER)
-    if not config.getoption("mlexp"):
+    if base := config.pluginmanager.get_plugin("mlexp-base"):  # in the process of --mlexp-base
+        config.stash[_LAB] = base.lab
+    elif not config.getoption("mlexp"):
         options.refuse_without_mlexp(config)
     elif not (config.getoption("collectonly") or config.getoption("help")):
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 
 from pytest_mlexp.plugin import summary
-from pytest_mlexp.records import Claim
+from pytest_mlexp.records import FAILING, Claim
 from pytest_mlexp.schedule.messages import Link, Note, Save
 
 
@@ -47,5 +47,5 @@ class Attempts:
         last = {(claim.claim, claim.status) for claim in self.waiting}
         self.save()
         for claim in self._earlier:
-            if claim.status != "holds" and (claim.claim, claim.status) not in last:
+            if claim.status in FAILING and (claim.claim, claim.status) not in last:
                 self._link.send(Note(f"an earlier attempt at {claim.test}: {claim.headline}"))

@@ -29,9 +29,7 @@ class Baselines:
             raise UsageError(f"Cannot read the baseline {name}: {error.strerror}.") from None
 
     def propose(self, module: str, entries: Sequence[Mapping[str, Any]]) -> None:
-        proposed = self._proposed[module]
-        # --dist each repeats them.
-        proposed += [entry for entry in entries if entry not in proposed]
+        self._proposed[module] += entries
 
     def write(self, say: Callable[[str], None]) -> None:
         """Write each file that has proposed entries, and give `say` a line for the summary."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,16 @@ def relative(path: Path, start: Path) -> str:
         return path.as_posix()
 
 
+def module_of(node: pytest.Item | pytest.Collector) -> str:
+    return relative(node.path, node.config.rootpath)
+
+
+def name_of(node: pytest.Item | pytest.Collector) -> str:
+    """Return a node's id without its file, and without the group that xdist may append."""
+    inner = takewhile(lambda each: not isinstance(each, pytest.File), node.iter_parents())
+    return "::".join(reversed([each.name for each in inner]))
+
+
 def session_arguments(config: pytest.Config, settings: Settings) -> tuple[str, ...]:
     """Return what selects and shapes this run's experiments, from the rootdir, less the seed."""
     arguments = [_from_root(config, argument) for argument in config.args]
@@ -44,6 +55,8 @@ def shaping_arguments(config: pytest.Config, settings: Settings) -> list[str]:
         arguments.append("--mlexp-all-folds")
     if threads := config.getoption("mlexp_threads"):
         arguments.append(f"--mlexp-threads={threads}")
+    if base := config.getoption("mlexp_base"):
+        arguments.append(f"--mlexp-base={base}")
     for option in typed_options(config):
         values = [redact_level(option.name, value) for value in option.values]
         arguments += [f"{option.flag}={values[0]}"] if len(values) == 1 else [option.flag, *values]

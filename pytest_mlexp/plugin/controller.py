@@ -16,6 +16,7 @@ import pytest
 
 from pytest_mlexp.errors import MlexpError, UsageError
 from pytest_mlexp.plugin import commands, options, startup, summary
+from pytest_mlexp.plugin.base.checkout import Checkout, check_out
 from pytest_mlexp.plugin.baselines import Baselines
 from pytest_mlexp.plugin.exits import never_green
 from pytest_mlexp.plugin.hub import Hub
@@ -42,6 +43,7 @@ class Controller:
     transport = None
 
     def __init__(self, config: pytest.Config) -> None:
+        options.check_gate(config)
         self.settings = options.read_settings(config)
         self._config = config
         self._reports = options.reports(config)
@@ -62,6 +64,11 @@ class Controller:
             check_report_path(path)
         if self.settings.debug_fold and config.getoption("tx", None):
             raise UsageError("--mlexp-fold opens a debugger, which xdist cannot. Add -n0.")
+        self.checkout: Checkout | None = None
+        if base := config.getoption("mlexp_base"):
+            folder = tempfile.TemporaryDirectory(prefix="mlexp-", ignore_cleanup_errors=True)
+            config.add_cleanup(folder.cleanup)
+            self.checkout = check_out(base, config.rootpath, Path(folder.name))
 
     def store(self) -> Store:
         assert self._recorder is not None
@@ -79,6 +86,7 @@ class Controller:
         node.workerinput["mlexp"] = {
             "channel": channel,
             "settings": pickle.dumps(self.settings),
+            "checkout": pickle.dumps(self.checkout),
             "database": options.database(self._config),
             "folder": str(self._folder) if spec.popen and not spec.via else None,
             "company": node.workerinput["workercount"] > 1,

@@ -51,6 +51,11 @@ def add(parser: pytest.Parser) -> None:
         help="write a report as .html, .md or .json; may be given more than once",
     )
     group.addoption(
+        "--mlexp-base",
+        metavar="REF",
+        help="have no_regression compare with this git revision's model, fitted on today's data",
+    )
+    group.addoption(
         "--mlexp-fold",
         metavar="ALGORITHM/DATASET/REPEAT/FOLD",
         help="open the debugger just before this fold's fit",
@@ -59,9 +64,23 @@ def add(parser: pytest.Parser) -> None:
 
 def refuse_without_mlexp(config: pytest.Config) -> None:
     """A run that asks for experiments' output and then skips them must not be green."""
-    for name in (*_SWITCHES, "report", "fold"):
+    for name in (*_SWITCHES, "report", "base", "fold"):
         if config.getoption(f"mlexp_{name}"):
             raise pytest.UsageError(f"{_flag(name)} needs --mlexp, which runs the experiments.")
+
+
+def check_gate(config: pytest.Config) -> None:
+    """Refuse the options that would quietly turn the regression gate off."""
+    update, base = _flag("update_baseline"), config.getoption("mlexp_base")
+    if update in config.getini("addopts"):
+        raise UsageError(
+            f"{update} in addopts would accept every drop, in every run. Remove it, and give it "
+            "on the command line when a change is intended."
+        )
+    if base == "":  # as from a variable that is not set
+        raise UsageError("--mlexp-base is empty. Give a git revision, such as origin/main.")
+    if base and config.getoption("mlexp_update_baseline"):
+        raise UsageError(f"--mlexp-base uses no baseline file. Give it or {update}, not both.")
 
 
 def read_settings(config: pytest.Config) -> Settings:

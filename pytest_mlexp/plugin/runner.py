@@ -18,8 +18,11 @@ from pytest_mlexp.errors import Inconclusive, MlexpError, UsageError
 from pytest_mlexp.hashing import root_seed
 from pytest_mlexp.plugin import commands, internals, parametrize, startup
 from pytest_mlexp.plugin.attempts import Attempts
+from pytest_mlexp.plugin.base.checkout import Checkout
+from pytest_mlexp.plugin.gates import Gates
 from pytest_mlexp.plugin.siblings import Siblings
-from pytest_mlexp.schedule.messages import Call, Link, Note
+from pytest_mlexp.records import FAILING
+from pytest_mlexp.schedule.messages import Link, Note
 from pytest_mlexp.spec.settings import Settings
 
 if TYPE_CHECKING:
@@ -33,6 +36,7 @@ class Role(Protocol):
     """What the only process, or an xdist worker, knows of the run."""
 
     settings: Settings
+    checkout: Checkout | None  # the files of --mlexp-base
 
     @property
     def link(self) -> Link: ...
@@ -56,6 +60,8 @@ class Runner:
         self._shared: list[Verdict] = []  # made by fixtures that outlive one test
         self._process = os.getpid()
         self._siblings = Siblings()
+        self._gates = Gates(config, role.settings, lambda: role.link, role.checkout)
+        config.pluginmanager.register(self._gates, "mlexp-gates")
         token = root_seed.set(role.settings.seed)
         config.add_cleanup(lambda: root_seed.reset(token))
         config.add_cleanup(gc.unfreeze)  # after pytest's own cleanups; see pytest_unconfigure
@@ -82,6 +88,7 @@ class Runner:
         # Before a time limit starts: one that ended the fixture would fail every later test.
         if parametrize.is_experiment(item):
             _load_lab()
+        self._item = item
         self._attempts = Attempts(item, self._role.link)
         try:
             with self._context_of(item).running() as self._test:
@@ -90,14 +97,13 @@ class Runner:
             self._attempts.finish()
 
     def _context_of(self, item: pytest.Item) -> TestContext:
-        link, seed = self._role.link, self._role.settings.seed
+        seed = self._role.settings.seed
         return TestContext(
             node_id=item.nodeid,
             record=self._attempts.record,
             rerun_command=lambda: commands.rerun_command(item, seed, self._shaping),
-            read_baseline=lambda: link.ask(Call("read_baseline", (_module_of(item),))),
-            update_baseline=item.config.getoption("mlexp_update_baseline"),
             case=self._siblings.start(item),
+            gating=self._gates.of_test(item),
             algorithm_names=parametrize.algorithm_names(item),
         )
 
@@ -105,7 +111,8 @@ class Runner:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
         test = self._current()
         # These are empty, unless the test is being retried.
-        test.verdicts, test.baseline_entries, test.gated, self._checked = [], [], {}, 0
+        test.verdicts, self._checked = [], 0
+        test.gating = self._gates.of_test(item)
         self._attempts.begin()
         outcome = yield  # first, so that a skipped test stays skipped
         if parametrize.is_experiment(item):
@@ -127,19 +134,22 @@ class Runner:
         if test is None or fixturedef.scope == "function":
             return (yield)
         verdicts, waiting = len(test.verdicts), len(self._attempts.waiting)
+        outer, test.gating = test.gating, self._gates.of_fixture(self._item, fixturedef, request)
         deferred = len(test.deferred)
         try:
             value = yield
             if own := test.deferred[deferred:]:  # added last, so it runs before the teardown
                 request.addfinalizer(partial(_complete, own))
+            self._gates.conclude(test.gating)
             self._attempts.save(waiting)  # a retry would not set this fixture up again
             return value
         finally:  # a later test may be the one to look at them
+            test.gating = outer
             self._shared += test.verdicts[verdicts:]
             del test.verdicts[verdicts:], test.deferred[deferred:]
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
         test = self._current()
         try:
             outcome = yield
@@ -151,8 +161,10 @@ class Runner:
             _complete(test.deferred)
         finally:
             self._checked = len(test.verdicts)
-        if entries := test.baseline_entries:  # only now, or half of them would replace all
-            self._role.link.ask(Call("propose_baseline", (_module_of(item), entries)))
+        self._gates.conclude(test.gating)
+        for verdict in test.verdicts:  # only now, so that the rest of the test has had its say
+            if verdict.record.status == "skipped":
+                pytest.skip(verdict.record.headline.removeprefix("SKIPPED: "))
         return outcome
 
     @pytest.hookimpl(wrapper=True)
@@ -166,7 +178,7 @@ class Runner:
         _complete(test.deferred)
         # No failure: the test that looks at one may be deselected, or on another worker.
         for verdict in self._shared if nextitem is None else ():
-            if not was_looked_at(verdict) and verdict.record.status != "holds":
+            if not was_looked_at(verdict) and verdict.record.status in FAILING:
                 self._role.link.send(Note(f"no test asserted: {verdict.record.headline}"))
         _require_looked_at(test.verdicts[self._checked :])
         return outcome
@@ -198,10 +210,6 @@ class Runner:
     def _current(self) -> TestContext:
         assert self._test is not None
         return self._test
-
-
-def _module_of(item: pytest.Item) -> str:
-    return commands.relative(item.path, item.config.rootpath)
 
 
 def _complete(deferred: list[Callable[[], None]]) -> None:
@@ -238,7 +246,7 @@ def _explain(failure: AssertionError, verdicts: list[Verdict]) -> None:
     text = str(failure)
     named = [verdict for verdict in verdicts if repr(verdict)[:30] in text]
     exact = [verdict for verdict in named if repr(verdict) in text]
-    refuted = [verdict for verdict in verdicts if verdict.record.status != "holds"]
+    refuted = [verdict for verdict in verdicts if verdict.record.status in FAILING]
     for verdict in exact[-1:] or named[-1:] or refuted[-3:]:
         if str(verdict) not in "".join([text, *getattr(failure, "__notes__", ())]):
             failure.add_note(f"\n{verdict}")

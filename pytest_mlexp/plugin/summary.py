@@ -8,16 +8,17 @@ from functools import partial
 
 import pytest
 
+from pytest_mlexp.claims.gating import BEYOND_MARGIN
 from pytest_mlexp.plugin import internals
-from pytest_mlexp.records import WORST_FIRST, Claim
+from pytest_mlexp.records import FAILING, WORST_FIRST, Claim
 from pytest_mlexp.schedule.recorder import Recorder
 from pytest_mlexp.secrecy import mask
 from pytest_mlexp.words import counted, printable
 
 _MOST_ROWS = 40
 _MOST_REASONS = 12
-_COLOURS = {"refuted": "red", "inconclusive": "yellow", "holds": "green"}
-_PAST = {"holds": "held", "refuted": "refuted", "inconclusive": "inconclusive"}
+_COLOURS = dict.fromkeys(WORST_FIRST, "yellow") | {"refuted": "red", "holds": "green"}
+_PAST = {"holds": "held"} | {status: status for status in WORST_FIRST[:-1]}
 _count = partial(counted, grouping="")  # scripts read these lines
 
 
@@ -30,10 +31,13 @@ def write(
 ) -> None:
     terminal.section("mlexp")
     everything = terminal.verbosity > 0
-    if everything:  # the others are shown with their failures
-        for claim in recorder.claims:
-            if claim.status == "holds":
-                terminal.write_line(f"{claim.text}\n")
+    for claim in recorder.claims:
+        if claim.status in FAILING:  # it is shown with its failure
+            continue
+        if everything:
+            terminal.write_line(f"{claim.text}\n")
+        elif claim.status == "skipped" or (claim.status == "recorded" and claim.estimate):
+            terminal.write_line(printable(claim.headline), yellow=True)
     _write_claims(terminal, recorder.claims, everything)
     reasons = recorder.reasons.most_common(None if everything else _MOST_REASONS)
     for reason, folds in reasons:
@@ -73,7 +77,7 @@ def _write_claims(
         claims,
         key=lambda claim: (WORST_FIRST.index(claim.status), not claim.marks, claim.test or ""),
     )
-    failing = sum(claim.status != "holds" for claim in claims)
+    failing = sum(claim.status in FAILING or BEYOND_MARGIN in claim.marks for claim in claims)
     shown = ordered if everything else ordered[: max(failing, _MOST_ROWS)]
     rows = [("verdict", "estimate", "p", "claim"), *map(_row, shown)] if shown else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -81,7 +85,8 @@ def _write_claims(
         terminal.write(status.ljust(widths[0]), **({_COLOURS[claim.status]: True} if claim else {}))
         terminal.write(f"  {estimate:>{widths[1]}}  {p_value:>{widths[2]}}  {text}\n")
     if len(shown) < len(claims):
-        terminal.write_line(f"... and {len(claims) - len(shown)} more that hold; -v lists them")
+        rest = "that hold" if ordered[len(shown)].status == "holds" else "that did not fail"
+        terminal.write_line(f"... and {len(claims) - len(shown)} more {rest}; -v lists them")
 
 
 def _row(claim: Claim) -> tuple[str, str, str, str]:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_mlexp.plugin import startup
+from pytest_mlexp.plugin.base.checkout import Checkout
 from pytest_mlexp.schedule.messages import RELEASED, Batch, Help, Leave
 from pytest_mlexp.spec.settings import Settings
 
@@ -86,6 +87,7 @@ class XdistWorker:
     def __init__(self, config: pytest.Config) -> None:
         given = config.workerinput["mlexp"]  # type: ignore[attr-defined]
         self.settings: Settings = pickle.loads(given["settings"])
+        self.checkout: Checkout | None = pickle.loads(given["checkout"])
         self.link = ChannelLink(given["channel"])
         self._config = config
         self._given = given

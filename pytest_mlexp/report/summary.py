@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pytest_mlexp.records import WORST_FIRST, Claim
+from pytest_mlexp.records import FAILING, WORST_FIRST, Claim
 from pytest_mlexp.store import RunRow, Store
 from pytest_mlexp.words import counted, last_line
 
@@ -78,7 +78,7 @@ class RunSummary:
     @property
     def title(self) -> str:
         status, counts = self.run.status, self.counts
-        parts = [f"{counts[s]:,} {s}" for s in WORST_FIRST[:2] if counts[s]]
+        parts = [f"{counts[s]:,} {s}" for s in WORST_FIRST[:-1] if counts[s]]
         if self.claims:
             verb = "holds" if counts["holds"] == 1 else "hold"
             parts.append(f"{counts['holds']:,} of {counted(len(self.claims), 'claim')} {verb}")
@@ -93,7 +93,7 @@ class RunSummary:
     @property
     def warnings(self) -> list[str]:
         """What the counts alone would hide."""
-        status, doubted = self.run.status, len(self.claims) - self.counts["holds"]
+        status, doubted = self.run.status, sum(self.counts[each] for each in FAILING)
         marks = Counter(m for c in self.claims if c.status == "holds" for m in c.marks)
         lines = []
         if status == "failed" and not doubted:

@@ -36,6 +36,7 @@ from pytest_mlexp.spec import metrics
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 from pytest_mlexp.spec.halves import DRAWS, on_halves
 from pytest_mlexp.spec.metrics import Scorer
+from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.settings import Stopping
 from pytest_mlexp.spec.suitability import check_metric
 from pytest_mlexp.stats.rounding import Floats
@@ -59,6 +60,8 @@ class CallOptions:
     of_function: bool = False  # whether a plain function returns the metrics
     lower_is_better: frozenset[str] = frozenset()  # among what trials return
     stopping: Stopping = "never"
+    # Plans a sweep again. Its points depend on the seed, and not only its splits and models.
+    replan: Callable[[Planner], Iterable[list[Experiment]]] | None = None
 
 
 class LiveRefitter:
@@ -321,6 +324,10 @@ class LiveRefitter:
         self._claimed.update(series)  # a claim uses the new ones in their place
         planner, experiments = self._resolver.planner, [self._experiments[each] for each in series]
         other = LiveRefitter(self._resolver, self._options)
+        if replan := self._options.replan:
+            batches = replan(Planner(replace(planner.settings, seed=seed)))
+            points = {(s.label, s.unit.point): s for batch in batches for s in other.run(batch)}
+            return [points[each.label, each.unit.point] for each in series]
         return self._as_evaluated(lambda: other.run(planner.reseeded(experiments, seed)))
 
     def _choose_default(self, experiments: Sequence[Experiment]) -> None:

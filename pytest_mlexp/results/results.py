@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from html import escape
 from typing import Any, NoReturn
@@ -532,7 +532,7 @@ class Results:
 
     def no_regression(
         self,
-        margin: float,
+        margin: float | Mapping[str, float],
         *,
         strict: bool = False,
         relative: bool = False,
@@ -541,14 +541,16 @@ class Results:
         test: StatisticalTest | None = None,
         across: Across | None = None,
     ) -> Verdict:
-        """Claim that nothing is worse than its committed baseline by more than a margin.
+        """Claim that nothing has got worse by more than a margin.
 
-        It needs a running test. ``--mlexp-update-baseline`` records the baseline.
+        It needs a running test. With ``--mlexp-base REF`` it compares with that git revision's
+        model, fitted on today's data. Otherwise it compares with the committed baseline file,
+        which ``--mlexp-update-baseline`` records.
 
         Parameters
         ----------
-        margin : float
-            The largest drop to accept, in the metric's units.
+        margin : float, or mapping of metrics to floats
+            The largest drop to accept, in the metric's units. A mapping gates several metrics.
         strict : bool, default=False
             Where the interval cannot tell, the mean decides, and a pass is marked as weak. With
             `strict`, such a pass is inconclusive instead.
@@ -561,7 +563,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across, relative)
-        return announce(gate.no_regression(self._arm(), margin, strict, options, running_test()))
+        return announce(*gate.no_regression(self._arm(), margin, strict, options, running_test()))
 
     def _arm(self) -> Selection:
         return self._selection.complete()

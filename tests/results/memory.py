@@ -4,6 +4,7 @@ import numpy as np
 
 from pytest_mlexp import Results
 from pytest_mlexp.claims.context import TestContext
+from pytest_mlexp.claims.gating import Gating
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Basis, Design, ExperimentRecord, MetricSpec, Split
 from pytest_mlexp.scores.series import ScoreColumn, ScoreTable, Series
@@ -89,10 +90,16 @@ def two_arms(*gaps, deviation=0.03, stop_early=False, cv=None):
 
 
 def context_of_a_test(baseline=None, node_id="test_models.py::test_gate", **fields):
+    gating = Gating(
+        owner=node_id.partition("::")[2],
+        read_baseline=lambda: ("test_models.baseline", baseline),
+        update=fields.pop("update_baseline", False),
+        is_gone=fields.pop("gone", ()).__contains__,
+    )
     return TestContext(
         node_id=node_id,
         record=lambda claim: None,
         rerun_command=lambda: f"pytest --mlexp {node_id}",
-        read_baseline=lambda: ("test_models.baseline", baseline),
+        gating=gating,
         **fields,
     )

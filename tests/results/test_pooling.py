@@ -170,7 +170,7 @@ def gate(lab, in_a_test):
     def judge(old, new, data, metrics, edit=lambda entry: entry):
         with in_a_test(update_baseline=True) as test:
             lab.evaluate({"model": old}, data, cv=KFold(5), metrics=metrics[0]).no_regression(0.05)
-        content = baseline.updated(None, map(edit, json.loads(json.dumps(test.baseline_entries))))
+        content = baseline.updated(None, [*map(edit, json.loads(json.dumps(test.gating.proposed)))])
         with in_a_test(baseline=content):
             results = lab.evaluate({"model": new}, data, cv=KFold(5), metrics=metrics[1])
             return results.no_regression(0.05)

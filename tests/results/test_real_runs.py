@@ -150,7 +150,7 @@ def test_the_gate_runs_on_the_recorded_seed(lab, tmp_path, in_a_test, gated):
     data = Dataset.from_function(make_classification, n_samples=60)
     with in_a_test(update_baseline=True) as test:
         assert gated(lab.evaluate(ALGORITHMS, data, cv=3)).no_regression(margin=0)
-    content = baseline.updated(None, test.baseline_entries)
+    content = baseline.updated(None, test.gating.proposed)
     with in_a_test(baseline=content), Lab(tmp_path / "results.db", seed=7) as other:
         verdict = gated(other.evaluate(ALGORITHMS, data, cv=3)).no_regression(margin=0, strict=True)
     assert verdict

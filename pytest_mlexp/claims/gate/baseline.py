@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pytest_mlexp.errors import UsageError
@@ -29,11 +30,17 @@ _FIELDS = {
     "ingredients": dict,
     "scores": list,
 }
-_OPTIONAL: dict[str, Any] = {"identity": str, "pooled_mean": int | float, "pooled": bool}
+_OPTIONAL: dict[str, Any] = {
+    "identity": str,
+    "rows": str,
+    "pooled_mean": int | float,
+    "pooled": bool,
+}
+REPLACES = "replaces"  # in a proposed entry: the test's former name, whose entry is to go
 
 
 class BaselineKey(NamedTuple):
-    test: str  # the node id without its file, which the baseline lies beside
+    test: str  # the node id without its file, which the baseline lies beside; or a fixture
     algorithm: str
     dataset: str
     factors: str  # JSON
@@ -49,14 +56,19 @@ class BaselineEntry:
     ingredients: Mapping[str, str]
     scores: Sequence[float]
     identity: str | None = None  # the metric's; format 1 did not record it
+    rows: str | None = None  # a digest of the targets, weights and groups; not in format 1
     pooled_mean: float | None = None  # for a metric that a later run may have to pool
     pooled: bool = False  # whether `scores` are pooled
+
+    @property
+    def mean(self) -> float:
+        return math.fsum(self.scores) / len(self.scores)
 
     def as_json(self) -> dict[str, Any]:
         return {
             **self.key._asdict(),
             "factors": json.loads(self.key.factors),
-            "mean": float(f"{math.fsum(self.scores) / len(self.scores):.6g}"),  # for reviewers
+            "mean": float(f"{self.mean:.6g}"),  # for reviewers
             **{name: value for name in _OPTIONAL if (value := getattr(self, name)) is not None},
             "seed": self.seed,
             "data": self.data,
@@ -77,11 +89,12 @@ def shortened(scores: Iterable[float]) -> list[float]:
     return [float(f"{score:.9g}") for score in scores]
 
 
-def read(content: bytes, file: str) -> dict[BaselineKey, BaselineEntry]:
-    """Return a file's entries, or raise UsageError if any part of it cannot be trusted."""
+@lru_cache(maxsize=16)  # every gate of a module reads the one file
+def read(content: bytes, file: str, *, salvage: bool = False) -> Mapping[str, list[BaselineEntry]]:
+    """Return a file's entries by test. Damage raises UsageError, unless the rest is salvaged."""
     require_known_format(content, file)
     entries, problems = _salvage(content)
-    if problems:
+    if problems and not salvage:
         conflict = any(line.startswith(_CONFLICT_MARKERS) for line in content.splitlines())
         problem = "has an unresolved merge conflict" if conflict else f"is damaged: {problems[0]}"
         raise UsageError(
@@ -89,7 +102,10 @@ def read(content: bytes, file: str) -> dict[BaselineKey, BaselineEntry]:
             "Or run with --mlexp-update-baseline, which records today's scores and keeps what is "
             "intact of the other tests' entries."
         )
-    return entries
+    by_test: dict[str, list[BaselineEntry]] = {}
+    for key, entry in entries.items():
+        by_test.setdefault(key.test, []).append(entry)
+    return by_test
 
 
 def require_known_format(content: bytes | None, file: str) -> None:
@@ -103,7 +119,7 @@ def require_known_format(content: bytes | None, file: str) -> None:
             )
 
 
-def updated(existing: bytes | None, entries: Iterable[Mapping[str, Any]]) -> bytes:
+def updated(existing: bytes | None, entries: Sequence[Mapping[str, Any]]) -> bytes:
     """Return a file in which the tests that proposed these entries have them and no others.
 
     Other tests keep their entries, as far as those are intact.
@@ -112,6 +128,9 @@ def updated(existing: bytes | None, entries: Iterable[Mapping[str, Any]]) -> byt
     proposed = {entry.key: entry for entry in map(_entry, entries)}
     tests = {key.test for key in proposed}
     old, _ = _salvage(existing or b"")
+    for fields in entries:
+        if REPLACES in fields:
+            old.pop(_entry(fields).key._replace(test=fields[REPLACES]), None)
     merged = {key: entry for key, entry in old.items() if key.test not in tests} | proposed
     lines = [{_HEADER: FORMAT}, *(merged[key].as_json() for key in sorted(merged))]
     return "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()

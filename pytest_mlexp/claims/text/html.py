@@ -8,7 +8,8 @@ from pytest_mlexp.claims.text.table import interval_name, row_cells
 from pytest_mlexp.records import Claim, ClaimRow
 
 MAX_ROWS = 40
-_COLOURS = {"holds": "#1a7f37", "refuted": "#cf222e", "inconclusive": "#9a6700"}
+_COLOURS = {"holds": "#1a7f37", "refuted": "#cf222e"}
+_AMBER = "#9a6700"
 # Jupyter would otherwise typeset a name such as "$x$" as mathematics.
 NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
 
@@ -18,8 +19,9 @@ def claim_html(claim: Claim) -> str:
     headings, rows = claim_table(claim)
     lines = [_row("th", headings), *(_row("td", row) for row in rows[:MAX_ROWS])]
     more = [f"and {len(rows) - MAX_ROWS} more rows in record.rows"] if rows[MAX_ROWS:] else []
+    colour = _COLOURS.get(claim.status, _AMBER)
     return (
-        f'<div {NO_MATHS} style="border-left:4px solid {_COLOURS[claim.status]};padding:0 1em">'
+        f'<div {NO_MATHS} style="border-left:4px solid {colour};padding:0 1em">'
         f"<p><b>{escape(claim.headline)}</b></p><table>{''.join(lines)}</table>"
         f"<p>{'<br>'.join(map(escape, [*more, *claim.notes]))}</p></div>"
     )

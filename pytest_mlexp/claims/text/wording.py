@@ -33,7 +33,6 @@ class Wording:
     row_noun: str = "dataset"  # what a row is
     is_bound: bool = False
     is_crossing: bool = False
-    written_to: str | None = None  # the baseline file, if the scores go there unjudged
     after_evidence: Sequence[str] = ()
     closing: Sequence[str] = ()
 
@@ -57,7 +56,7 @@ def as_record(judged: JudgedClaim, node_id: str | None = None, rerun: str | None
     claim = claim_text(arms, question, wording)
     headline = f"{finding.status.upper()}: {claim}: {_summary(finding, question, wording)}"
     rows = [_row(row, wording, position) for position, row in enumerate(finding.rows)]
-    cautions = [] if wording.written_to else list(notes.cautions(finding, question))
+    cautions = list(notes.cautions(finding, question))
     lines = [
         *_findings(finding, question, wording),
         *(text for _, text in cautions),
@@ -126,8 +125,6 @@ def _fixed_levels(arms: Sequence[Selection]) -> list[str]:
 
 def _summary(finding: Finding, question: Question, wording: Wording) -> str:
     rows, status = finding.rows, finding.status
-    if wording.written_to:
-        return f"recorded for {wording.written_to}"
     if finding.is_identical:
         return "the arms are identical"
     if wording.is_crossing:

@@ -37,6 +37,7 @@ class PastClaim(NamedTuple):
     low: float | None
     high: float | None
     p_value: float | None
+    update: str | None  # for an update of a baseline, the old and the new score
 
 
 def write_start(connection: Connection, run_id: int, start: Start) -> None:
@@ -125,7 +126,11 @@ def read_claim_history(connection: Connection) -> list[PastClaim]:
     rows = execute(
         connection,
         "SELECT r.id, r.started, r.git_commit, r.git_dirty, c.test, c.claim, c.status, c.estimate, "
-        "c.low, c.high, c.p_value FROM mlexp_claim c JOIN mlexp_run r ON r.id = c.run_id "
+        "c.low, c.high, c.p_value, CASE c.status WHEN 'recorded' THEN c.record END "
+        "FROM mlexp_claim c JOIN mlexp_run r ON r.id = c.run_id "
         "ORDER BY r.started, r.id, c.entry",
     )
-    return list(map(PastClaim._make, rows))
+    return [
+        PastClaim._make([*fields, record and json.loads(record)["details"].get("summary")])
+        for *fields, record in rows
+    ]

@@ -18,7 +18,7 @@ def record(in_a_test):
     def record(results, existing=None, **fields):
         with in_a_test(update_baseline=True, baseline=existing, **fields) as test:
             assert results.no_regression(margin=0.02)
-        return baseline.updated(existing, json.loads(json.dumps(test.baseline_entries)))
+        return baseline.updated(existing, json.loads(json.dumps(test.gating.proposed)))
 
     return record
 
@@ -28,7 +28,7 @@ def gate(in_a_test):
     def gate(results, content, **options):
         with in_a_test(baseline=content) as test:
             verdict = results.no_regression(margin=0.02, **options)
-        assert test.baseline_entries == []
+        assert test.gating.proposed == []
         return verdict
 
     return gate
@@ -89,7 +89,6 @@ def test_the_gate_covers_every_algorithm_and_level(record, gate):
 @pytest.mark.parametrize(
     ("now", "message"),
     [
-        (model(dataset_key="edited"), "recorded on other data"),
         (model(cv=design(seed=1)), "recorded on other splits"),
         (model(factors={"noise": 0.1}), "has no entry"),
     ],
@@ -124,7 +123,8 @@ def test_an_update_replaces_a_tests_entries_and_keeps_the_others(record):
     both = record(model(factors={"noise": 0.1}), other)
     again = record(model(), both)
     assert set(other.splitlines()) < set(again.splitlines())
-    assert [key.factors for key in baseline.read(again, "file")] == ["{}", "{}"]
+    entries = baseline.read(again, "file")
+    assert [entry.key.factors for each in entries.values() for entry in each] == ["{}", "{}"]
     assert record(model(), again) == again
 
 
@@ -154,7 +154,7 @@ def test_an_update_salvages_what_a_conflict_left_undisputed(record):
     ours, theirs = (record(model(change), node_id="t.py::test_disputed") for change in (0, 0.1))
     intact = record(model(), node_id="t.py::test_intact")
     conflicted = intact + b"<<<<<<< HEAD\n" + ours + b"=======\n" + theirs + b">>>>>>> x\n"
-    tests = [key.test for key in baseline.read(record(model(), conflicted), "file")]
+    tests = list(baseline.read(record(model(), conflicted), "file"))
     assert tests == ["test_gate", "test_intact"]
 
 

@@ -1,0 +1,102 @@
+"""Ordinary series in today's process, whose folds are fitted in the base's."""
+
+from __future__ import annotations
+
+import copy
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+from pytest_mlexp.data.dataset import Dataset
+from pytest_mlexp.data.table import Loaded
+from pytest_mlexp.errors import UsageError
+from pytest_mlexp.plugin.base.protocol import GatedModel, Planned, PlanOn, Resolve
+from pytest_mlexp.records import Fold
+from pytest_mlexp.results.live import LiveRefitter
+from pytest_mlexp.reuse.request import FoldRequest
+from pytest_mlexp.reuse.rescoring import rescore
+from pytest_mlexp.reuse.resolve import Resolver
+from pytest_mlexp.schedule.messages import Link, Save
+from pytest_mlexp.scores.series import ScoreTable, Series
+from pytest_mlexp.spec.experiments import Experiment, SplitDataset
+
+AskBase = Callable[[object, Link], Any]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BaseResolver(Resolver):
+    """Has the base's process make the predictions, and scores them by today's metrics."""
+
+    ask_base: AskBase
+    numbers: dict[Experiment, int] = field(default_factory=dict)  # see Planned.number
+
+    def resolve(
+        self, experiments: Sequence[Experiment], request: FoldRequest, **options: Any
+    ) -> Iterator[tuple[Experiment, list[Fold] | str]]:
+        needed = [(each.record.part, each.methods) for each in request.scorers if each.methods]
+        theirs = replace(
+            request,
+            case=None,  # the other cases of today's test have today's models
+            scorers=tuple(each for each in request.scorers if not each.methods),
+            predictions=tuple(dict.fromkeys([*request.predictions, *needed])),
+        )
+        _pickled(theirs, "A metric that needs the fitted model")
+        numbers = [self.numbers[each] for each in experiments]
+        with self.linked() as link:
+            found = self.ask_base(Resolve(numbers, theirs, options.get("earlier")), link)
+            for experiment, folds in zip(experiments, found, strict=True):
+                link.send(Save(rescore(link, experiment, folds, request.scorers, False)))
+        return zip(experiments, found, strict=True)
+
+
+def base_series(
+    models: Mapping[Series, GatedModel], base: str, ask_base: AskBase
+) -> dict[Series, Series]:
+    """Return, for each of today's series, the base's model on the same data and splits."""
+    by_table: defaultdict[ScoreTable, list[Series]] = defaultdict(list)
+    for one in models:
+        by_table[one.table].append(one)
+    found: dict[Series, Series] = {}
+    for table, series in by_table.items():
+        refitter = cast(LiveRefitter, table.refitter_for("data to fit the base on"))
+        today = [refitter.experiment(one) for one in series]
+        resolver = BaseResolver(**vars(refitter.resolver), ask_base=ask_base)
+        sendable = {each.data: _sendable(each.data) for each in today if each.data}
+        message = PlanOn(
+            replace(resolver.settings, dask=None, workers=1, debug_fold=None),
+            [
+                (models[one], f"{one.label}@{base}", one.experiment.seed, one.design)
+                for one in series
+            ],
+            _pickled([each.data and sendable[each.data] for each in today], "The data"),
+        )
+        for experiment, planned in zip(today, ask_base(message, resolver.link), strict=True):
+            resolver.numbers[_stand_in(experiment, planned)] = planned.number
+        found.update(zip(series, refitter.like(resolver).run([*resolver.numbers]), strict=True))
+    return found
+
+
+def _sendable(data: SplitDataset) -> SplitDataset:
+    """Return the rows and splits without their source, which may be today's code."""
+    named = Dataset([], [], name=data.dataset.name)
+    kept = Loaded(data.problem().table, None)
+    return replace(data, dataset=named, cv=None, kept=kept, loaded=None)
+
+
+def _stand_in(today: Experiment, planned: Planned) -> Experiment:
+    """Return the base's experiment, as far as it is needed to read its predictions."""
+    algorithm = copy.copy(today.algorithm)
+    algorithm.estimator, algorithm.parameters = None, planned.parameters
+    return replace(today, record=planned.record, algorithm=algorithm)
+
+
+def _pickled(value: object, what: str) -> bytes:
+    try:
+        return pickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise UsageError(
+            f"{what} cannot be sent to the base's process: {error}. Define its functions and "
+            "classes at the top level of a module."
+        ) from None
