@@ -12,18 +12,21 @@ import pandas as pd
 from pytest_mlexp import plots
 from pytest_mlexp.analysis.effect import effect
 from pytest_mlexp.analysis.importance import importance
-from pytest_mlexp.analysis.ranking import Ranking, dataset_table, rank
+from pytest_mlexp.analysis.margins import margins_by_series
+from pytest_mlexp.analysis.ranking import PostHoc, Ranking, rank
 from pytest_mlexp.analysis.variables import factor_names
 from pytest_mlexp.claims.comparisons import beats, working_pairs
 from pytest_mlexp.claims.question import Options
 from pytest_mlexp.claims.text.wording import as_record
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Claim, ClaimRow
-from pytest_mlexp.scores.pairing import listing, varying
+from pytest_mlexp.scores.pairing import level_of, listing, require_selected, varying
 from pytest_mlexp.scores.reading import read_defined
 from pytest_mlexp.scores.selection import Selection
+from pytest_mlexp.scores.series import Series
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -39,7 +42,7 @@ class Plots(Generic[_R]):
     """The figures of some results, as `Results.plot` gives them.
 
     Each is a Matplotlib Figure that pyplot does not know of. A notebook shows it, and its
-    `savefig` writes it to a file.
+    `savefig` writes it to a file. With `ax`, a method draws there and returns the axes' figure.
 
     Examples
     --------
@@ -49,7 +52,9 @@ class Plots(Generic[_R]):
     def __init__(self, results: _R) -> None:
         self._results = results._selection
 
-    def scatter(self, other: _R | None = None, *, metric: str | None = None) -> Figure:
+    def scatter(
+        self, other: _R | None = None, *, metric: str | None = None, ax: Axes | None = None
+    ) -> Figure:
         """Plot one arm against the other, a point a dataset. Accuracy is shown as error.
 
         Parameters
@@ -58,6 +63,8 @@ class Plots(Generic[_R]):
             The other arm. Leave it out if these results hold exactly two algorithms.
         metric : str, optional
             By default the first that was asked for.
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
 
         Returns
         -------
@@ -76,10 +83,16 @@ class Plots(Generic[_R]):
             record.name,
             record.greater_is_better,
             record.identity,
+            ax,
         )
 
     def differences(
-        self, other: _R | None = None, *, metric: str | None = None, alpha: float = 0.05
+        self,
+        other: _R | None = None,
+        *,
+        metric: str | None = None,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
     ) -> Figure:
         """Plot each dataset's difference, with the interval that a claim would give it.
 
@@ -91,6 +104,8 @@ class Plots(Generic[_R]):
             By default the first that was asked for.
         alpha : float, default=0.05
             The error rate, as in `Results.beats`.
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
 
         Returns
         -------
@@ -100,10 +115,17 @@ class Plots(Generic[_R]):
         untestable = a.working[0].design.kind == "table"
         options = Options(metric, alpha, None, None if untestable else "each")
         claim = as_record(beats(a, [b], 0, options))
-        return claim_differences(claim, claim.rows)
+        return claim_differences(claim, claim.rows, ax)
 
-    def critical_difference(self, metric: str | None = None, *, alpha: float = 0.05) -> Figure:
-        """Plot the mean ranks of `Results.ranking`, with a bar over each of its groups.
+    def critical_difference(
+        self,
+        metric: str | None = None,
+        *,
+        alpha: float = 0.05,
+        test: PostHoc = "wilcoxon",
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Plot the mean ranks of `Results.ranking`, with bars over those that are not told apart.
 
         Parameters
         ----------
@@ -111,14 +133,25 @@ class Plots(Generic[_R]):
             By default the first that was asked for.
         alpha : float, default=0.05
             The error rate, as in `Results.ranking`.
+        test : {"wilcoxon", "nemenyi"}, default="wilcoxon"
+            What tells two algorithms apart, as in `Results.ranking`.
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return ranking_diagram(rank(self._results, metric, alpha))
+        return ranking_diagram(rank(self._results, metric, alpha, test), ax)
 
-    def pairwise(self, metric: str | None = None, *, alpha: float = 0.05) -> Figure:
+    def pairwise(
+        self,
+        metric: str | None = None,
+        *,
+        alpha: float = 0.05,
+        test: PostHoc = "wilcoxon",
+        ax: Axes | None = None,
+    ) -> Figure:
         """Plot on how many datasets each row beats each column, coloured where they differ.
 
         Parameters
@@ -127,12 +160,16 @@ class Plots(Generic[_R]):
             By default the first that was asked for.
         alpha : float, default=0.05
             The error rate, as in `Results.ranking`.
+        test : {"wilcoxon", "nemenyi"}, default="wilcoxon"
+            What tells two algorithms apart, as in `Results.ranking`.
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return ranking_matrix(self._results, rank(self._results, metric, alpha))
+        return ranking_matrix(rank(self._results, metric, alpha, test), ax)
 
     def curve(
         self,
@@ -140,6 +177,7 @@ class Plots(Generic[_R]):
         *,
         metric: str | None = None,
         by: str | Sequence[str] | None = None,
+        ax: Axes | None = None,
     ) -> Figure:
         """Plot `Results.effect`: the mean score along a factor, with its interval.
 
@@ -151,6 +189,8 @@ class Plots(Generic[_R]):
             By default the first that was asked for.
         by : str or sequence of str, optional
             What gets a line of its own. By default each algorithm does.
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
 
         Returns
         -------
@@ -162,9 +202,11 @@ class Plots(Generic[_R]):
         if by is None:
             by = ["algorithm"] if len(results.algorithms) > 1 and along != "algorithm" else []
         frame = effect(results, along, metric, by)
-        return plots.curve(_lines(frame), along=along, metric=results.metric(metric).name)
+        return plots.curve(_lines(frame), along=along, metric=results.metric(metric).name, ax=ax)
 
-    def importance(self, metric: str | None = None, *, interactions: bool = True) -> Figure:
+    def importance(
+        self, metric: str | None = None, *, interactions: bool = True, ax: Axes | None = None
+    ) -> Figure:
         """Plot `Results.importance`: each factor's share of the variance.
 
         Parameters
@@ -173,6 +215,8 @@ class Plots(Generic[_R]):
             By default the first that was asked for.
         interactions : bool, default=True
             Whether to show the pairs of factors that explain at least 1% of the variance.
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
 
         Returns
         -------
@@ -186,7 +230,61 @@ class Plots(Generic[_R]):
             *(frame[column].tolist() for column in ("share", "low", "high")),
             unexplained=frame["unexplained"].iloc[0],
             metric=self._results.metric(metric).name,
+            ax=ax,
         )
+
+    def tradeoff(self, x: str, y: str | None = None, *, ax: Axes | None = None) -> Figure:
+        """Plot one metric against another, with a point for each algorithm and level of a factor.
+
+        A point is the mean over the datasets. A line joins those that no other betters in both.
+
+        Parameters
+        ----------
+        x : str
+            The metric across, such as "fit_time".
+        y : str, optional
+            The metric upwards. By default the first that was asked for.
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        metrics = [self._results.metric(name) for name in (x, y)]
+        candidates = _candidates(self._results)
+        scores = [self._results.defined(metric.name) for metric in metrics]
+        points = {
+            name: [float(np.mean([read[one].mean() for one in series])) for read in scores]
+            for name, series in candidates.items()
+        }
+        return plots.tradeoff(
+            points,
+            metrics=[metric.name for metric in metrics],
+            greater_is_better=[metric.greater_is_better for metric in metrics],
+            ax=ax,
+        )
+
+    def margins(self, *, ax: Axes | None = None) -> Figure:
+        """Plot the cumulative distribution of `Results.margins`, with a line for each experiment.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Axes to draw into, in place of a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        series = self._results.working
+        several = len({one.unit for one in series}) > 1
+        factors = varying(series)
+        lines = {
+            _name(one, factors) + f", {one.unit}" * several: values
+            for one, values in margins_by_series(self._results).items()
+        }
+        return plots.margins(lines, ax=ax)
 
     def _arms(self, other: _R | None) -> tuple[Selection, Selection]:
         names = self._results.algorithms
@@ -216,7 +314,7 @@ def claim_scatter(claim: Claim) -> Figure:
     )
 
 
-def claim_differences(claim: Claim, rows: Sequence[ClaimRow]) -> Figure:
+def claim_differences(claim: Claim, rows: Sequence[ClaimRow], ax: Axes | None = None) -> Figure:
     """Plot the differences in some rows of a claim that has two arms."""
     return plots.differences(
         [row.label for row in rows],
@@ -226,6 +324,7 @@ def claim_differences(claim: Claim, rows: Sequence[ClaimRow]) -> Figure:
         arms=claim.arms,
         metric=claim.metric,
         greater_is_better=claim.greater_is_better,
+        ax=ax,
     )
 
 
@@ -236,20 +335,37 @@ def claim_curve(claim: Claim) -> Figure:
     return plots.curve(lines, along=curve["along"], metric=claim.metric)
 
 
-def ranking_diagram(ranking: Ranking) -> Figure:
+def ranking_diagram(ranking: Ranking, ax: Axes | None = None) -> Figure:
     names, ranks = list(ranking.mean_ranks.index), ranking.mean_ranks.tolist()
-    return plots.critical_difference(names, ranks, ranking.groups)
+    return plots.critical_difference(names, ranks, ranking.runs, ranking.stray_pairs, ax=ax)
 
 
-def ranking_matrix(results: Selection, ranking: Ranking) -> Figure:
-    names = list(ranking.mean_ranks.index)
-    means = dataset_table(results, ranking.metric)[:, [results.algorithms.index(x) for x in names]]
-    if not results.metric(ranking.metric).greater_is_better:
-        means = -means
-    row, column = means[:, :, None], means[:, None, :]
-    wins = (row > column) & ~np.isclose(row, column, rtol=1e-12, atol=0)
-    differ = [[not any(x in g and y in g for g in ranking.groups) for y in names] for x in names]
-    return plots.pairwise(names, wins.sum(axis=0).tolist(), differ)
+def ranking_matrix(ranking: Ranking, ax: Axes | None = None) -> Figure:
+    wins, leads = (table.to_numpy().tolist() for table in (ranking.wins, ranking.leads))
+    return plots.pairwise(list(ranking.mean_ranks.index), wins, leads, ax=ax)
+
+
+def _name(series: Series, factors: Sequence[str]) -> str:
+    """Name a series by its algorithm and its levels of these factors."""
+    own = [name for name in factors if name in series.crossed_factors]
+    return ", ".join([series.label, *(_level_name(name, level_of(series, name)) for name in own)])
+
+
+def _candidates(results: Selection) -> dict[str, list[Series]]:
+    """Group the series by algorithm and levels. All the groups must cover the same datasets."""
+    factors = varying(results.working)
+    require_selected(results.working, free=factors)
+    failed = {one.unit for one in results.complete().series if one.error}
+    groups = defaultdict(list)
+    for one in results.working:
+        if one.unit not in failed:
+            groups[_name(one, factors)].append(one)
+    if len({frozenset(one.unit for one in group) for group in groups.values()}) != 1:
+        raise UsageError(
+            f"Means over different datasets cannot be compared, and {listing(groups)} were not "
+            "all scored on the same ones. Select those that they share with where()."
+        )
+    return groups
 
 
 def _scatter(
@@ -258,11 +374,12 @@ def _scatter(
     metric: str,
     greater: bool,
     identity: str | None,
+    ax: Axes | None = None,
 ) -> Figure:
     labels, a, b = zip(*points, strict=True)
     if identity in ("accuracy", "table:accuracy"):
         metric, greater, a, b = "error rate", False, *(tuple(1 - x for x in v) for v in (a, b))
-    return plots.scatter(labels, a, b, arms=arms, metric=metric, greater_is_better=greater)
+    return plots.scatter(labels, a, b, arms=arms, metric=metric, greater_is_better=greater, ax=ax)
 
 
 def _lines(frame: pd.DataFrame) -> dict[str, plots.Line]:

@@ -2,8 +2,10 @@
 
 from pytest_mlexp.plots.curve import Line, curve
 from pytest_mlexp.plots.intervals import differences, importance
+from pytest_mlexp.plots.margins import margins
 from pytest_mlexp.plots.ranks import critical_difference, pairwise
 from pytest_mlexp.plots.scatter import scatter
+from pytest_mlexp.plots.tradeoff import tradeoff
 
 __all__ = [
     "Line",
@@ -11,6 +13,8 @@ __all__ = [
     "curve",
     "differences",
     "importance",
+    "margins",
     "pairwise",
     "scatter",
+    "tradeoff",
 ]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PINK, style.AMBER, style.SKY, style.INK)
 MARKERS = "os^Dv"
+DASHES = ("-", "--", ":", "-.")
 MAX_BANDS = 6  # more would hide the lines
 
 
@@ -29,14 +30,18 @@ class Line:
     high: Sequence[float] | None = None
 
 
-def curve(lines: Mapping[str, Line], *, along: str, metric: str) -> Figure:
+def curve(lines: Mapping[str, Line], *, along: str, metric: str, ax: Axes | None = None) -> Figure:
     """Plot a line for each name. A lone line named "" gets no legend."""
-    figure, axes = style.canvas(style.WIDTH, 3)
+    figure, axes = style.canvas(style.WIDTH, 3, ax)
     levels = list(dict.fromkeys(level for line in lines.values() for level in line.levels))
     numeric = all(
         type(x) is not bool and isinstance(x, int | float) and np.isfinite(x) for x in levels
     )
-    places = _number_axis(axes, levels) if numeric else _category_axis(figure, axes, levels)
+    places = (
+        _number_axis(axes, levels)
+        if numeric
+        else _category_axis(axes, levels, None if ax else figure)
+    )
     handles = []
     for index, line in enumerate(lines.values()):
         x, colour = [places[level] for level in line.levels], COLOURS[index % len(COLOURS)]
@@ -51,7 +56,7 @@ def curve(lines: Mapping[str, Line], *, along: str, metric: str) -> Figure:
         else:
             axes.vlines(x, line.low, line.high, colors=colour, lw=1.3)
     if list(lines) != [""]:
-        style.legend(figure, handles, style.shorten(lines, 36))
+        style.legend(figure, handles, style.shorten(lines, 36), ax)
     axes.grid(axis="y", c=style.PALE, lw=0.6)
     axes.locator_params(axis="y", nbins=6)
     axes.set_xlabel(style.caption(along), **style.TEXT)
@@ -81,12 +86,12 @@ def _number_axis(axes: Axes, levels: Sequence[float]) -> dict[Any, float]:
     return {level: level for level in levels}
 
 
-def _category_axis(figure: Figure, axes: Axes, levels: Sequence[Any]) -> dict[Any, float]:
+def _category_axis(axes: Axes, levels: Sequence[Any], resizable: Figure | None) -> dict[Any, float]:
     names = style.shorten(levels)
     length = style.text_width(names)
     upright = (length + 0.15) * len(names) > style.WIDTH - 1
-    if upright:
-        figure.set_size_inches(max(style.WIDTH, style.ROW * len(names) + 1), 3 + length)
+    if upright and resizable:
+        resizable.set_size_inches(max(style.WIDTH, style.ROW * len(names) + 1), 3 + length)
     axes.set_xticks(range(len(names)), names, rotation=90 if upright else 0, **style.TEXT)
     axes.set_xlim(-0.5, len(names) - 0.5)
     return {level: place for place, level in enumerate(levels)}

@@ -25,13 +25,14 @@ def differences(
     arms: Sequence[str],
     metric: str,
     greater_is_better: bool,
+    ax: Axes | None = None,
 ) -> Figure:
     """Plot each difference a - b with its interval, the most favourable to a on top."""
     sign = 1 if greater_is_better else -1
     values = np.array([estimates, low, high], dtype=float)
     order = np.argsort(-sign * values[0], kind="stable")
     middle, left, right = values[:, order]
-    figure, axes = _lines([labels[index] for index in order])
+    figure, axes = _lines([labels[index] for index in order], ax=ax)
     side = sign * ((left > 0).astype(int) - (right < 0))
     colours = [(style.GREY, style.BLUE, style.ORANGE)[index] for index in side]
     axes.axvline(0, c=style.INK, lw=0.8)
@@ -50,9 +51,10 @@ def importance(
     *,
     unexplained: float,
     metric: str,
+    ax: Axes | None = None,
 ) -> Figure:
     """Plot each factor's share of the variance, in the order given, and the unexplained rest."""
-    figure, axes = _lines([*factors, "(unexplained)"], 2 * style.NAME_LENGTH - 16)
+    figure, axes = _lines([*factors, "(unexplained)"], 2 * style.NAME_LENGTH - 16, ax)
     percent = 100 * np.array([shares, low, high], dtype=float)
     axes.barh(range(len(factors)), percent[0], 0.65, color=style.SKY)
     axes.barh(len(factors), 100 * unexplained, 0.65, color="#bbbbbb")
@@ -62,10 +64,12 @@ def importance(
     return figure
 
 
-def _lines(labels: Sequence[str], length: int = style.NAME_LENGTH) -> tuple[Figure, Axes]:
+def _lines(
+    labels: Sequence[str], length: int = style.NAME_LENGTH, ax: Axes | None = None
+) -> tuple[Figure, Axes]:
     names = style.shorten(labels, length)
     width = max(style.WIDTH, style.text_width(names) + 2.8)
-    figure, axes = style.canvas(width, style.ROW * len(names) + 1)
+    figure, axes = style.canvas(width, style.ROW * len(names) + 1, ax)
     axes.set_yticks(range(len(names)), names, **style.TEXT)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import permutations
 from math import ceil
+from textwrap import wrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,13 +13,24 @@ import numpy as np
 from pytest_mlexp.plots import style
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+LEAD_COLOURS = {1: "#a6d3f0", 0: "#f0f0f0", -1: "#f6c6a4"}
 
 
 def critical_difference(
-    names: Sequence[str], ranks: Sequence[float], groups: Sequence[Sequence[str]]
+    names: Sequence[str],
+    ranks: Sequence[float],
+    groups: Sequence[Sequence[str]],
+    stray_pairs: Sequence[Sequence[str]] = (),
+    *,
+    ax: Axes | None = None,
 ) -> Figure:
-    """Plot mean ranks, which must ascend, with a bar over each group of several neighbours."""
+    """Plot mean ranks, which must ascend, with a bar over each group of several neighbours.
+
+    The stray pairs, which no bar can join, are named below.
+    """
     count = len(names)
     bars = [(names.index(group[0]), names.index(group[-1])) for group in groups if len(group) > 1]
     labels = [
@@ -27,16 +39,28 @@ def critical_difference(
     half, top = ceil(count / 2), 0.6 + 0.45 * len(bars) + 0.6
     margins = style.text_width(labels[:half]) + 0.15, style.text_width(labels[half:]) + 0.15
     span = max(2.0, 0.17 * count)
-    width, height = sum(margins) + span, style.ROW * (top + half) + 0.5
-    figure, axes = style.canvas(width, height)
-    figure.set_layout_engine("none")
-    axes.set_position((margins[0] / width, 0, span / width, 1 - 0.5 / height))
+    width = sum(margins) + span
+    footnote = _footnote(names, stray_pairs, width)
+    depth = top + half + len(footnote)
+    height = style.ROW * depth + 0.5
+    figure, axes = style.canvas(width, height, ax)
+    if ax is None:
+        figure.set_layout_engine("none")
+        axes.set_position((0, 0, 1, 1 - 0.5 / height))
+    else:
+        # The names keep their size, so the axis of ranks gets what they leave.
+        span = max(ax.bbox.width / figure.dpi - sum(margins), span / 4)
     overhang = 0.04 * count
-    axes.set(xlim=(1 - overhang, count + overhang), ylim=(top + half, 0), yticks=[])
+    per_inch = (count - 1 + 2 * overhang) / span
+    limits = 1 - overhang - margins[0] * per_inch, count + overhang + margins[1] * per_inch
+    axes.set(xlim=limits, ylim=(depth, 0), yticks=[])
+    for number, words in enumerate(footnote):
+        axes.text(sum(limits) / 2, top + half + number + 0.5, words, ha="center", **style.TEXT)
     axes.set_xticks(range(1, count + 1, ceil(count / 10)))
     axes.xaxis.tick_top()
     axes.xaxis.set_label_position("top")
-    axes.set_xlabel("mean rank (1 is best)", **style.TEXT)
+    middle = ((1 + count) / 2 - limits[0]) / (limits[1] - limits[0])
+    axes.set_xlabel("mean rank (1 is best)", x=middle, **style.TEXT)
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.spines["top"].set(visible=True, color=style.GREY, bounds=(1, count))
     for index, (label, rank) in enumerate(zip(labels, ranks, strict=True)):
@@ -60,12 +84,27 @@ def critical_difference(
     return figure
 
 
+def _footnote(names: Sequence[str], pairs: Sequence[Sequence[str]], width: float) -> list[str]:
+    if not pairs:
+        return []
+    short = dict(zip(names, style.shorten(names), strict=True))
+    text = "Also not told apart: " + "; ".join(f"{short[a]} and {short[b]}" for a, b in pairs)
+    length = len(text)
+    while style.text_width(lines := wrap(text, length)) > 0.95 * width:
+        length = int(0.9 * min(length, 200))
+    return lines
+
+
 def pairwise(
-    names: Sequence[str], wins: Sequence[Sequence[int]], differ: Sequence[Sequence[bool]]
+    names: Sequence[str],
+    wins: Sequence[Sequence[int]],
+    leads: Sequence[Sequence[int]],
+    *,
+    ax: Axes | None = None,
 ) -> Figure:
     """Plot on how many datasets each row beats each column, coloured where the pair differs.
 
-    The algorithms must be in rank order, best first.
+    A lead is 1 where the test finds the row better, -1 where worse, and otherwise 0.
     """
     from matplotlib.collections import PolyCollection
 
@@ -73,12 +112,11 @@ def pairwise(
     numbers = [str(number) for number in range(1, count + 1)]
     labels = [f"{name} [{n}]" for name, n in zip(style.shorten(names), numbers, strict=True)]
     cell = max(0.42 if count < 7 else 0.26, style.text_width([str(np.max(wins))]) + 0.07)
-    figure, axes = style.canvas(style.text_width(labels) + cell * count + 0.25, cell * count + 0.35)
+    figure, axes = style.canvas(
+        style.text_width(labels) + cell * count + 0.25, cell * count + 0.35, ax
+    )
     pairs = list(permutations(range(count), 2))
-    colours = [
-        ("#a6d3f0" if row < column else "#f6c6a4") if differ[row][column] else "#f0f0f0"
-        for row, column in pairs
-    ]
+    colours = [LEAD_COLOURS[leads[row][column]] for row, column in pairs]
     corners = 0.47 * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
     squares = np.array(pairs)[:, None, ::-1] + corners
     axes.add_collection(PolyCollection(list(squares), facecolors=colours, linewidths=0))

@@ -27,9 +27,10 @@ def scatter(
     arms: Sequence[str],
     metric: str,
     greater_is_better: bool,
+    ax: Axes | None = None,
 ) -> Figure:
     """Plot `a` upwards against `b`, with the diagonal, and name the points furthest from it."""
-    figure, axes = style.canvas(style.WIDTH, style.WIDTH - 0.2)
+    figure, axes = style.canvas(style.WIDTH, style.WIDTH - 0.2, ax)
     up, right = np.asarray(a, dtype=float), np.asarray(b, dtype=float)
     gains = np.round((up - right) * (1 if greater_is_better else -1), 12)
     names = style.shorten(arms)
@@ -43,7 +44,7 @@ def scatter(
         if members.any():
             handles += axes.plot(right[members], up[members], marker, c=colour, ms=4, alpha=0.85)
             entries.append(f"{entry} ({members.sum()})")
-    style.legend(figure, handles, entries)
+    style.legend(figure, handles, entries, ax)
     low, high = min(up.min(), right.min()), max(up.max(), right.max())
     pad = 0.08 * (high - low or abs(high) or 1)
     limits = (low - pad, high + pad)
@@ -53,8 +54,9 @@ def scatter(
     axes.set_ylabel(style.caption(f"{metric} of {names[0]}"), **style.TEXT)
     axes.set_xlabel(style.caption(f"{metric} of {names[1]}"), **style.TEXT)
     # The names are placed by position on the page, so the layout must not move afterwards.
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
+    if ax is None:
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
     furthest = np.argsort(-np.abs(gains), kind="stable")[:MAX_LABELS]
     short = style.shorten(labels, 18)
     _name_points(axes, np.column_stack([right, up]), {int(i): short[i] for i in furthest})

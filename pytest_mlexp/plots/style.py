@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import ceil
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -31,14 +31,24 @@ NAME_LENGTH = 26
 
 # Passed wherever a user's name is drawn, so that "$x$" stays as typed.
 TEXT: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": FONT_SIZE, "color": INK}
+_LEGEND: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": FONT_SIZE,
+    "handlelength": 1.6,
+    "handletextpad": 0.4,
+    "columnspacing": 1.2,
+}
 
 
-def canvas(width: float, height: float) -> tuple[Figure, Axes]:
-    """Return a figure of this size in inches, and its axes."""
+def canvas(width: float, height: float, ax: Axes | None = None) -> tuple[Figure, Axes]:
+    """Return a figure of this size in inches, and its axes, or else the user's axes and figure.
+
+    The size and layout of the user's figure are the user's, so no plot changes them.
+    """
     from pytest_mlexp.plots.figure import StandaloneFigure
 
-    figure = StandaloneFigure(figsize=(width, height), layout="constrained")
-    axes = figure.add_subplot()
+    axes = ax or StandaloneFigure(figsize=(width, height), layout="constrained").add_subplot()
+    figure = cast("Figure", axes.figure.figure)  # the whole one, if the axes are in a subfigure
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(labelsize=FONT_SIZE, color=GREY, labelcolor=INK, length=3)
@@ -46,27 +56,29 @@ def canvas(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
-    """Put a legend above the axes, and enlarge the figure to hold it."""
+def legend(
+    figure: Figure, handles: Sequence[Artist], names: Sequence[str], ax: Axes | None = None
+) -> None:
+    """Put a legend inside the user's axes, or else above ours in a figure enlarged to hold it."""
+    # Matplotlib hides entries that start with an underscore, so the names go in afterwards.
+    blanks = ["-"] * len(names)
+    if ax is None:
+        columns = _make_room(figure, names)
+        box = figure.legend(handles, blanks, loc="outside upper center", ncols=columns, **_LEGEND)
+    else:
+        box = ax.legend(handles, blanks, **_LEGEND)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=name, **TEXT)
+
+
+def _make_room(figure: Figure, names: Sequence[str]) -> int:
+    """Enlarge a figure for a legend of these names, and return its number of columns."""
     entry = text_width(names) + 0.55
     figure.set_figwidth(max(figure.get_figwidth(), 1.05 * entry))
     fits_one_line = sum(text_width([name]) + 0.45 for name in names) < figure.get_figwidth()
     columns = len(names) if fits_one_line else int(figure.get_figwidth() / entry)
-    # Matplotlib hides entries that start with an underscore, so the names go in afterwards.
-    box = figure.legend(
-        handles,
-        ["-"] * len(names),
-        loc="outside upper center",
-        ncols=columns,
-        frameon=False,
-        fontsize=FONT_SIZE,
-        handlelength=1.6,
-        handletextpad=0.4,
-        columnspacing=1.2,
-    )
-    for text, name in zip(box.get_texts(), names, strict=True):
-        text.set(text=name, **TEXT)
     figure.set_figheight(figure.get_figheight() + ROW * ceil(len(names) / columns))
+    return columns
 
 
 def shorten(names: Iterable[object], length: int = NAME_LENGTH) -> list[str]:

@@ -179,18 +179,18 @@ def _rank(study: Study, results: Results, gallery: Gallery) -> None:
     p_value = f"= {ranking.p_value:.2g}" if ranking.p_value > 1e-10 else "< 1e-10"
     diagram = (
         f"Mean ranks over {ranking.datasets} datasets (Iman-Davenport p {p_value}). "
-        f"A bar joins algorithms that Nemenyi's test cannot tell apart at {ranking.alpha:g}; the "
-        f"critical difference is {ranking.critical_difference:.2f}."
+        "A bar joins algorithms that Wilcoxon's test, with Holm's adjustment, cannot tell apart "
+        f"at {ranking.alpha:g}."
     )
     if ranking.datasets < len({one.unit for one in results.series}) and not is_sweep(
         results.series
     ):
         diagram += " Variants of one dataset count once."
     matrix = (
-        "The number of datasets on which the row beats the column. Blue: the row ranks better by "
+        "The number of datasets on which the row beats the column. Blue: the row is better by "
         "the same test. Orange: worse. Grey: they cannot be told apart."
     )
     study.pictures += [
         gallery.draw(partial(plotting.ranking_diagram, ranking), diagram),
-        gallery.draw(partial(plotting.ranking_matrix, selection_of(results), ranking), matrix),
+        gallery.draw(partial(plotting.ranking_matrix, ranking), matrix),
     ]

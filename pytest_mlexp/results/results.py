@@ -14,7 +14,7 @@ from pytest_mlexp.analysis.effect import effect
 from pytest_mlexp.analysis.importance import importance
 from pytest_mlexp.analysis.margins import margins
 from pytest_mlexp.analysis.plotting import Plots
-from pytest_mlexp.analysis.ranking import rank
+from pytest_mlexp.analysis.ranking import PostHoc, rank
 from pytest_mlexp.analysis.rule import Rule, rule
 from pytest_mlexp.analysis.simplest import simplest
 from pytest_mlexp.claims import comparisons, curves
@@ -264,8 +264,10 @@ class Results:
         """
         return frames.prediction_frame(self._arm().working)
 
-    def ranking(self, metric: str | None = None, *, alpha: float = 0.05) -> pd.DataFrame:
-        """Rank the algorithms over the datasets, by Friedman's test.
+    def ranking(
+        self, metric: str | None = None, *, alpha: float = 0.05, test: PostHoc = "wilcoxon"
+    ) -> pd.DataFrame:
+        """Rank the algorithms over the datasets, and test which of them differ.
 
         Parameters
         ----------
@@ -273,6 +275,9 @@ class Results:
             By default the first that was asked for.
         alpha : float, default=0.05
             The error rate at which algorithms are told apart.
+        test : {"wilcoxon", "nemenyi"}, default="wilcoxon"
+            What decides `groups`: the claims' test on each pair, two-sided and with Holm's
+            adjustment, or Nemenyi's critical difference after Friedman's test.
 
         Returns
         -------
@@ -281,7 +286,7 @@ class Results:
             Algorithms that share a number in `groups` cannot be told apart. Friedman's statistics
             and the critical difference are in the frame's `attrs`.
         """
-        return rank(self._selection, metric, alpha).frame()
+        return rank(self._selection, metric, alpha, test).frame()
 
     # Claims
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import special, stats
 
 from pytest_mlexp.stats.decision import holm
 from pytest_mlexp.stats.rounding import Floats, finite, snap
-from pytest_mlexp.stats.signed_rank import mid_ranks
+from pytest_mlexp.stats.signed_rank import SignedRank, mid_ranks
 
 
 class Friedman(NamedTuple):
@@ -22,12 +23,19 @@ class Friedman(NamedTuple):
     p_f: float
 
 
+def dataset_ranks(scores: ArrayLike) -> Floats:
+    """Rank each row of a table in which higher is better. Ties share their mean rank."""
+    table = finite(scores)
+    table = snap(table, np.abs(table).max(axis=1, keepdims=True))
+    return np.array([mid_ranks(-row) for row in table])
+
+
 def friedman(scores: ArrayLike) -> Friedman:
     """Test a datasets x algorithms table in which higher is better. Rank 1 is the best."""
-    table = finite(scores)
+    table = dataset_ranks(scores)
     n, k = table.shape
-    table = snap(table, np.abs(table).max(axis=1, keepdims=True))
-    ranks = np.mean([mid_ranks(-row) for row in table], axis=0)
+    ranks = table.mean(axis=0)
+    # Demšar's form, which has no correction for ties.
     chi2 = float(12 * n / (k * (k + 1)) * ((ranks - (k + 1) / 2) ** 2).sum())
     p_chi2 = float(special.chdtrc(k - 1, chi2))
     if math.isclose(chi2, n * (k - 1)):
@@ -64,6 +72,29 @@ def pairwise_holm(mean_ranks: ArrayLike, datasets: int) -> Floats:
     """Return the matrix of two-sided z tests of all pairs, adjusted by Holm's method."""
     z = pairwise_z(mean_ranks, datasets)
     return _matrix(holm(2 * special.ndtr(-z[np.triu_indices(len(z), 1)])), len(z))
+
+
+def pairwise_wilcoxon(scores: ArrayLike) -> tuple[Floats, Floats]:
+    """Test each two columns of a table by Wilcoxon's signed ranks (Benavoli et al., 2016).
+
+    Return the matrix of two-sided p-values, adjusted by Holm's method, and that of the sides on
+    which the evidence lies: 1 for the row's algorithm, -1 for the column's.
+    """
+    columns = finite(scores).T
+    sides, p_values = np.zeros((len(columns), len(columns))), []
+    for (row, a), (column, b) in combinations(enumerate(columns), 2):
+        test = SignedRank(a - b, np.maximum(np.abs(a), np.abs(b)))
+        greater, less = test.p_greater(0), test.p_less(0)
+        sides[row, column] = np.sign(less - greater)
+        p_values.append(min(2 * min(greater, less), 1.0))
+    return _matrix(holm(p_values), len(columns)), sides - sides.T
+
+
+def pairwise_wins(scores: ArrayLike) -> Floats:
+    """Return on how many datasets each algorithm has a higher score than each other."""
+    ranks = dataset_ranks(scores)
+    wins: Floats = (ranks[:, :, None] < ranks[:, None, :]).sum(axis=0)
+    return wins
 
 
 def _matrix(upper: ArrayLike, size: int) -> Floats:

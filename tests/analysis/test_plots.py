@@ -1,15 +1,20 @@
 import subprocess
 import sys
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.transforms import Bbox
+from sklearn.ensemble import BaggingClassifier
 
-from pytest_mlexp import Results, UsageError, plots
+from pytest_mlexp import Dataset, Results, UsageError, plots
 from tests.analysis.planted import Planted, sweep
+from tests.results.memory import Memory
 
 AWKWARD = [
     "_hidden",
@@ -187,3 +192,52 @@ def test_a_notebook_shows_failed_points():
     results = Planted().add([1], point=0).add([], point=1, error="it broke").results
 
     assert "it broke" in results._repr_html_()
+
+
+def test_the_tradeoff_joins_the_points_that_nothing_dominates():
+    points = {"slow": (9, 0.9), "bad": (5, 0.6), "quick": (1, 0.7), "_same": (3, 0.7)}
+
+    figure = plots.tradeoff(points, metrics=["$time$", "score"], greater_is_better=[False, True])
+
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[1, 0.7], [9, 0.9]]
+    assert "_same" in assert_legible(figure)
+
+
+def test_the_tradeoff_shows_each_algorithms_mean_over_the_datasets():
+    source = Memory().add("a", "x", [0.5] * 100).add("a", "y", [0.7] * 100)
+    source.add("b", "x", [0.9] * 100)
+    with pytest.raises(UsageError, match="different datasets"):
+        source.results.plot.tradeoff("error_rate")
+
+    lines = source.add("b", "y", [0.7] * 100).results.plot.tradeoff("error_rate").axes[0].lines
+
+    points = np.concatenate([line.get_xydata() for line in lines[1:]])
+    assert points == pytest.approx(np.array([[0.4, 0.6], [0.2, 0.8]]))
+
+
+def test_the_margins_are_drawn_as_a_cumulative_share(lab):
+    results = lab.evaluate({"_bag": BaggingClassifier()}, Dataset.from_sklearn("wine"), cv=2)
+    margins = results.margins()["margin"]
+
+    figure = results.plot.margins()
+
+    steps = figure.axes[0].lines[0].get_xydata()[1:-1]
+    assert len(steps) > 3
+    assert steps[:, 1] == pytest.approx([(margins <= x).mean() for x in steps[:, 0]])
+    assert "_bag" in assert_legible(figure)
+
+
+def test_plots_go_into_the_users_axes_and_leave_the_figure_as_it_was():
+    figure = Figure(figsize=(15, 9), layout="tight")
+    plot = comparison(["_a", "b"], "uvwxyz").plot
+    methods = [plot.scatter, plot.differences, plot.critical_difference, plot.pairwise]
+    methods += [plot.importance, partial(plot.curve, "dataset"), partial(plot.tradeoff, "score")]
+
+    for method, axes in zip(methods, figure.subplots(2, 4).flat, strict=False):
+        place = axes.get_position().bounds
+        assert method(ax=axes) is figure
+        assert axes.has_data()
+        assert axes.get_position().bounds == place
+
+    assert (len(figure.axes), figure.legends, *figure.get_size_inches()) == (8, [], 15, 9)
+    assert isinstance(figure.get_layout_engine(), TightLayoutEngine)

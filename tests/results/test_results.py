@@ -199,7 +199,7 @@ def test_a_bad_table_is_refused(paper, spoil, message):
 
 
 def test_the_ranking_agrees_with_scipy_and_its_groups_with_its_p_values(paper):
-    ranking = rank(selection_of(Results.from_table(paper)))
+    ranking = rank(selection_of(Results.from_table(paper)), test="nemenyi")
     assert ranking.chi2 == pytest.approx(stats.friedmanchisquare(*paper.T.to_numpy()).statistic)
     assert ranking.mean_ranks.to_dict() == paper.rank(axis=1, ascending=False).mean().to_dict()
     assert len(ranking.groups) > 1
