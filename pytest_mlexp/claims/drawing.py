@@ -67,7 +67,7 @@ def _check_datasets(pairs: Sequence[SeriesPair], question: Question) -> None:
 def _may_stop(pair: SeriesPair, question: Question) -> bool:
     if not any(term.series.table.stop_early for one in pair if one for term in one.terms):
         return False
-    if pair.a.slice is not None:
+    if not question.stop_early:
         return False
     layout = layout_of(pair.a.design)
     # Folds of a few groups recur by chance. Many copies would make the repeats look too alike.

@@ -43,6 +43,7 @@ class Options(NamedTuple):
     test: StatisticalTest | None
     across: Across | None
     relative: bool = False
+    stop_early: bool = True  # False where the claim needs every fold
 
 
 class Question(NamedTuple):
@@ -54,6 +55,7 @@ class Question(NamedTuple):
     across: Across
     relative: bool
     stated: tuple[str, ...]  # the options that differ from the claim's defaults, in words
+    stop_early: bool = True
 
     @property
     def direction(self) -> int:
@@ -80,6 +82,7 @@ def ask(arms: Sequence[Selection], options: Options, default: Across) -> Questio
         across=across,
         relative=options.relative,
         stated=tuple(words for words, differs in stated.items() if differs),
+        stop_early=options.stop_early,
     )
 
 

@@ -73,7 +73,7 @@ class Rows:
     def take(self, indices: NDArray[np.intp]) -> Rows:
         """Return a copy of the rows at these indices."""
         return Rows(
-            X=take_rows(self.X, indices),
+            X=None if self.X is None else take_rows(self.X, indices),
             y=self.y[indices],
             positions=self.positions[indices],
             groups=None if self.groups is None else self.groups[indices],

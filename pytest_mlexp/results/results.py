@@ -21,6 +21,7 @@ from pytest_mlexp.claims import comparisons, curves
 from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.claims.gate import gate
 from pytest_mlexp.claims.question import Across, Options, StatisticalTest
+from pytest_mlexp.claims.slices.explanation import explain
 from pytest_mlexp.claims.text.html import MAX_ROWS, NO_MATHS
 from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.errors import UsageError
@@ -28,11 +29,13 @@ from pytest_mlexp.records import Level, MetricSpec
 from pytest_mlexp.results import frames
 from pytest_mlexp.results.announcing import announce
 from pytest_mlexp.results.difference import subtract
+from pytest_mlexp.results.slices import Slices
 from pytest_mlexp.scores.combination import on_training_part
 from pytest_mlexp.scores.imported import import_scores
 from pytest_mlexp.scores.pairing import levels_of, listing, varying
 from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
+from pytest_mlexp.scores.slicing import Bins, Slicing
 from pytest_mlexp.stats.rounding import Floats
 
 
@@ -41,12 +44,13 @@ class Results:
 
     `Lab.evaluate`, `Lab.sweep`, `Lab.trials`, `Lab.results` and `from_table` make one.
 
-    - Select with ``results["name"]``, `where` and `train`. ``a - b`` gives paired differences.
+    - Select with ``results["name"]``, `where` and `train`. ``a - b`` gives paired differences,
+      and `by` gives slices of the rows.
     - Read with `mean`, `table`, `frame`, `ranking` and `predictions`.
     - Claim with `beats`, `no_worse_than`, `equivalent_to`, `at_least`, `at_most`, `improves`,
       `worsens`, `overtakes` and `no_regression`. Each returns a `Verdict` to assert.
-    - Analyse with `effect`, `importance`, `bias_variance`, `margins`, `simplest`, `rule` and
-      `plot`.
+    - Analyse with `explain`, `effect`, `importance`, `bias_variance`, `margins`, `simplest`,
+      `rule` and `plot`.
 
     Examples
     --------
@@ -140,6 +144,31 @@ class Results:
         >>> results.where(dataset=["iris", "wine"], n_rows=(100, None))  # doctest: +SKIP
         """
         return Results(self._selection.where(**filters))
+
+    def by(self, column: str | int | Sequence[str | int], bins: Bins = None) -> Slices[Results]:
+        """Return the same results slice by slice, from the stored predictions.
+
+        Parameters
+        ----------
+        column : str, int, or list of them
+            A side column (see `meta` in `Dataset`), a feature, or the target. An array's features
+            go by position, and a target without a name is "target". Several columns give a slice
+            for each combination of their values.
+        bins : int or sequence, optional
+            For numbers or dates: how many bins of about equal size, or the values at which to cut.
+            By default each value is a slice, but a continuous column is cut into quarters.
+
+        Returns
+        -------
+        Slices
+            Read their `table`, or make a claim that must hold on each.
+
+        Examples
+        --------
+        >>> assert results.by("amount", bins=[1000, 5000]).at_least(0.8)  # doctest: +SKIP
+        """
+        columns = tuple(column) if isinstance(column, list | tuple) else (column,)
+        return Slices(self, Slicing(columns, bins))
 
     @property
     def train(self) -> Results:
@@ -331,7 +360,9 @@ class Results:
         --------
         >>> assert results["forest"].beats(results["tree"], by=0.01)  # doctest: +SKIP
         """
-        rivals = [_rival(one) for one in (other if isinstance(other, list | tuple) else [other])]
+        rivals = [
+            self._rival(one) for one in (other if isinstance(other, list | tuple) else [other])
+        ]
         options = Options(metric, alpha, test, across, relative)
         return announce(comparisons.beats(self._arm(), rivals, by, options))
 
@@ -367,7 +398,7 @@ class Results:
         >>> assert results["small"].no_worse_than(results["large"], margin=0.01)  # doctest: +SKIP
         """
         options = Options(metric, alpha, test, across, relative)
-        return announce(comparisons.no_worse_than(self._arm(), _rival(other), margin, options))
+        return announce(comparisons.no_worse_than(self._arm(), self._rival(other), margin, options))
 
     def equivalent_to(
         self,
@@ -397,7 +428,7 @@ class Results:
             Assert it.
         """
         options = Options(metric, alpha, test, across, relative)
-        return announce(comparisons.equivalent_to(self._arm(), _rival(other), margin, options))
+        return announce(comparisons.equivalent_to(self._arm(), self._rival(other), margin, options))
 
     def at_least(
         self,
@@ -533,7 +564,7 @@ class Results:
             Assert it. Its `crossing` says where the mean curves cross.
         """
         options = Options(metric, alpha, test, across)
-        return announce(curves.overtakes(self._arm(), _rival(other), along, options))
+        return announce(curves.overtakes(self._arm(), self._rival(other), along, options))
 
     def no_regression(
         self,
@@ -573,7 +604,44 @@ class Results:
     def _arm(self) -> Selection:
         return self._selection.complete()
 
+    def _rival(self, other: object) -> Any:
+        if isinstance(other, str):
+            raise UsageError(f"A claim compares results, not names. Write results[{other!r}].")
+        if isinstance(other, Slices):
+            raise UsageError('Slice the first side, as in a.by("region").beats(b).')
+        return other._arm() if isinstance(other, Results) else other
+
     # Analyses
+
+    def explain(self, other: Results, *, metric: str | None = None) -> pd.DataFrame:
+        """Find the slices on which these results lose most to the other.
+
+        It searches the side columns, the target and the features. Among so many slices some lose
+        by chance, so take them as leads, and test one with `by` on other rows.
+
+        Parameters
+        ----------
+        other : Results
+            One algorithm, scored on the same splits.
+        metric : str, optional
+            By default the first that was asked for.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each slice that loses, by its loss times the root of its size. The columns are
+            `dataset`, `slice`, `rows`, the scores `a` and `b`, their `difference`, and `changed`:
+            the positions in the dataset of the slice's rows that got worse, the worst first.
+
+        Examples
+        --------
+        >>> results["new"].explain(results["old"]).head(3)  # doctest: +SKIP
+        """
+        if not isinstance(other, Results):
+            raise UsageError(
+                'explain() compares results, as in results["a"].explain(results["b"]).'
+            )
+        return explain(self._arm(), other._arm(), metric)
 
     def effect(
         self, of: str, *, metric: str | None = None, by: str | Sequence[str] | None = None
@@ -743,12 +811,6 @@ class Results:
         if failed := len(series) - len(self.series):
             parts.append(f"{failed} failed{', left out' if left_out else ''}")
         return f"<Results of {'; '.join(parts)}>"
-
-
-def _rival(other: object) -> Any:
-    if isinstance(other, str):
-        raise UsageError(f"A claim compares results, not names. Write results[{other!r}].")
-    return other._arm() if isinstance(other, Results) else other
 
 
 def selection_of(results: Results) -> Selection:

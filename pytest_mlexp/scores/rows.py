@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,9 @@ from pytest_mlexp.records import Part
 from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.spec.problem import Problem
+from pytest_mlexp.stats.rounding import Floats
+
+_BY_ROW = ("rows", "y", "weights", "groups")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,13 @@ class FoldPredictions:
     def classes(self) -> NDArray[Any] | None:
         """The dataset's, sorted; None for regression."""
         return self.problem.classes
+
+    def take(self, positions: NDArray[np.intp]) -> FoldPredictions:
+        """Return the predictions for the rows at these positions."""
+        columns = {name: getattr(self, name) for name in (*_BY_ROW, "folds")}
+        taken: Any = {n: array[positions] for n, array in columns.items() if array is not None}
+        values = {kind: array[positions] for kind, array in self.values.items()}
+        return replace(self, values=values, **taken)
 
 
 def fold_predictions(
@@ -95,10 +105,7 @@ def join(folds: Iterable[FoldPredictions]) -> FoldPredictions:
     def joined(arrays: list[Any]) -> Any:
         return None if arrays[0] is None else np.concatenate(arrays)[order]
 
-    columns = {
-        name: joined([getattr(part, name) for part in parts])
-        for name in ("rows", "y", "weights", "groups")
-    }
+    columns = {name: joined([getattr(part, name) for part in parts]) for name in _BY_ROW}
     values = {kind: joined([part.values[kind] for part in parts]) for kind in parts[0].values}
     own = joined([np.full(len(part.rows), part.fold) for part in parts])
     return replace(parts[0], values=values, folds=own, **columns)
@@ -121,19 +128,20 @@ class PredictionScorer:
         return self.scorer.can_pool or self.scorer.always_pooled
 
     def whole(self, fold: FoldPredictions) -> float:
-        return self(fold, np.arange(len(fold.rows)))
+        return float(self.each(fold, [np.arange(len(fold.rows))])[0])
 
-    def __call__(self, fold: FoldPredictions, positions: NDArray[np.intp]) -> float:
-        """Score the fold's rows at these positions, which may repeat."""
-        problem, predicted = fold.problem, fold.values[self.kind][positions]
+    def each(self, fold: FoldPredictions, samples: Sequence[NDArray[np.intp]]) -> Floats:
+        """Score several samples of the fold's rows. Each is positions, which may repeat."""
+        problem, predicted = fold.problem, fold.values[self.kind]
         if self.kind == "predict" and problem.classes is not None:
             predicted = problem.encode(predicted)
-        chosen, groups = fold.rows[positions], problem.table.groups
+        groups = problem.table.groups
         rows = Rows(
             X=None,
-            y=fold.y[positions],
-            positions=chosen,
-            groups=None if groups is None else groups[chosen],
-            sample_weight=None if fold.weights is None else fold.weights[positions],
+            y=fold.y,
+            positions=fold.rows,
+            groups=None if groups is None else groups[fold.rows],
+            sample_weight=fold.weights,
         )
-        return Predicted(problem, [rows], [predicted]).score_whole(self.scorer)[0]
+        parts, values = [rows.take(own) for own in samples], [predicted[own] for own in samples]
+        return np.array(Predicted(problem, parts, values).score_whole(self.scorer))

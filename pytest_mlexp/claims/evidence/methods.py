@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_mlexp.claims.evidence import rows, seeds
+from pytest_mlexp.claims.evidence.resampling import POOLED_INFLATION
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.scores.combination import by_table
@@ -25,9 +26,6 @@ from pytest_mlexp.stats.student import (
     resampled_t,
 )
 from pytest_mlexp.traits import Form
-
-# Resampling the rows leaves out how the models would differ on other training rows.
-_POOLED_INFLATION = 1.2
 
 
 class Method(NamedTuple):
@@ -121,7 +119,7 @@ def _measured(sample: Sample, test: str | None) -> Method | None:
 def _pooled(sample: Sample) -> Method:
     t = rows.bootstrap(sample)
     # Two arms that differ on every one of a few positive rows do so in every resample too.
-    se = max(_POOLED_INFLATION * t.se, _one_row(sample))
+    se = max(POOLED_INFLATION * t.se, _one_row(sample))
     return Method("bootstrap over the rows", t._replace(se=se))
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pytest_mlexp.claims.evidence import resampling
+from pytest_mlexp.claims.evidence.resampling import Resampled
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.hashing import derive_seed
 from pytest_mlexp.records import MetricSpec
 from pytest_mlexp.scores.reading import row_scorer
 from pytest_mlexp.scores.rows import FoldPredictions, PredictionScorer
@@ -21,18 +21,12 @@ from pytest_mlexp.stats import blocks, hidden
 from pytest_mlexp.stats.rounding import Floats, snap, without_dust
 from pytest_mlexp.stats.student import Student
 
-_RESAMPLES = 400
 _SQUARED = ("mean_squared_error", "root_mean_squared_error", "r2", "explained_variance")
 _HEAVY_KURTOSIS = 4.5  # that of normal errors is 3
 
 
-class _Resampled(NamedTuple):
-    scores: Floats
-    units: int  # how many rows, or groups, were resampled
-
-
 # An arm is often in several claims, and resampling it takes longer than all the rest of one.
-_KNOWN: WeakKeyDictionary[Series, dict[object, _Resampled]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Series, dict[object, Resampled]] = WeakKeyDictionary()
 
 
 def _residuals(fold: FoldPredictions) -> Floats:
@@ -135,43 +129,21 @@ def bootstrap(sample: Sample) -> Student:
     The resamples take the repeats in turn. Where many leave the metric undefined, the standard
     error is unknown.
     """
-    arms = [_resampled(term, sample.metric, sample.repeats) for term in sample.terms]
-    draws = sum(
-        (term.weight * arm.scores for term, arm in zip(sample.terms, arms, strict=True)),
-        start=np.zeros(_RESAMPLES),
-    )
-    defined, n = draws[np.isfinite(draws)], min(arm.units for arm in arms)
-    if n < 2:
+    draws = resampling.draws_for(min(sample.design.rows, sample.layout.tested))
+    arms = [(t.weight, _resampled(t, sample.metric, sample.repeats, draws)) for t in sample.terms]
+    if min(arm.units for _, arm in arms) < 2:
         raise UsageError(
             f"The test part of {sample.label} has one group or row, which cannot tell how much "
             f"{sample.metric.name} varies. Use cross-validation or a larger test part."
         )
-    if len(defined) < 0.9 * _RESAMPLES:
-        return Student(sample.mean, math.inf, n - 1)
-    deviation = float(snap(defined.std(ddof=1), sample.scale))
-    return Student(sample.mean, deviation * math.sqrt(n / (n - 1)), n - 1)
+    return resampling.student(sample.mean, arms, sample.scale)
 
 
-def _resampled(term: Term, metric: MetricSpec, repeats: float | None) -> _Resampled:
+def _resampled(term: Term, metric: MetricSpec, repeats: float | None, draws: int) -> Resampled:
     known, key = _KNOWN.setdefault(term.series, {}), (metric.identity, term.part, repeats)
     if key not in known:
-        known[key] = _resample(*_predictions(term, metric, repeats))
+        known[key] = resampling.resample(*_predictions(term, metric, repeats), draws)
     return known[key]
-
-
-def _resample(scorer: PredictionScorer, repeats: list[FoldPredictions]) -> _Resampled:
-    units = [each.rows if each.groups is None else each.groups for each in repeats]
-    names = np.unique(np.concatenate(units))
-    members = [names.searchsorted(each) for each in units]
-    # Seeding by the rows gives arms with the same rows the same resamples.
-    rng = np.random.default_rng(derive_seed(0, "bootstrap", len(names), int(names.sum())))
-    scores = np.empty(_RESAMPLES)
-    for draw in range(_RESAMPLES):
-        times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
-        own = members[draw % len(repeats)]
-        positions = np.arange(len(own)).repeat(times[own])
-        scores[draw] = scorer(repeats[draw % len(repeats)], positions)
-    return _Resampled(scores, len(names))
 
 
 def _predictions(

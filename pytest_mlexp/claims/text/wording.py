@@ -14,10 +14,11 @@ from pytest_mlexp.claims.text import notes
 from pytest_mlexp.claims.text.table import formatter, table_lines
 from pytest_mlexp.records import Claim, ClaimRow
 from pytest_mlexp.scores.selection import Selection, describe, shared_filters
+from pytest_mlexp.stats.decision import Goal
 from pytest_mlexp.stats.rounding import snap
 from pytest_mlexp.words import counted
 
-_MOST_ROWS = 40
+MOST_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,14 @@ def as_record(judged: JudgedClaim, node_id: str | None = None, rerun: str | None
         *([f"rerun: {rerun}"] if rerun else []),
         *wording.closing,
     ]
-    p_value = 1.0 if finding.is_identical else _plain(finding.decision.p_for)
+    p_value = 1.0 if finding.is_identical else finite_or_none(finding.decision.p_for)
     return Claim(
         test=node_id,
         claim=claim,
         status=finding.status,
-        estimate=_plain(finding.estimate),
-        low=_plain(finding.decision.low),
-        high=_plain(finding.decision.high),
+        estimate=finite_or_none(finding.estimate),
+        low=finite_or_none(finding.decision.low),
+        high=finite_or_none(finding.decision.high),
         p_value=None if question.is_bayesian else p_value,
         method=finding.method,
         metric=question.metric.name,
@@ -94,7 +95,7 @@ def as_record(judged: JudgedClaim, node_id: str | None = None, rerun: str | None
     )
 
 
-def _plain(value: float | None) -> float | None:
+def finite_or_none(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
@@ -166,8 +167,8 @@ def _row(row: DatasetFinding, wording: Wording, position: int) -> ClaimRow:
         a=a,
         b=b,
         difference=None if b is None else sample.mean,
-        low=_plain(decision.low) if decision else None,
-        high=_plain(decision.high) if decision else None,
+        low=finite_or_none(decision.low) if decision else None,
+        high=finite_or_none(decision.high) if decision else None,
         status=decision.status if decision else None,
     )
 
@@ -176,11 +177,11 @@ def _table(
     rows: Sequence[ClaimRow], finding: Finding, question: Question, wording: Wording
 ) -> list[str]:
     hidden = []
-    if len(rows) > _MOST_ROWS:
+    if len(rows) > MOST_ROWS:
         slack = [row.goal.slack(row.sample.mean) for row in finding.rows]
         order = sorted(range(len(rows)), key=lambda i: (rows[i].status == "holds", slack[i]))
-        hidden = [f"... and {len(rows) - _MOST_ROWS} more that do better; see verdict.record.rows"]
-        rows = [rows[i] for i in order[:_MOST_ROWS]]
+        hidden = [f"... and {len(rows) - MOST_ROWS} more that do better; see verdict.record.rows"]
+        rows = [rows[i] for i in order[:MOST_ROWS]]
     headings = [
         wording.row_noun if finding.rows[0].sample.design.kind != "trials" else "",
         *wording.headings,
@@ -213,6 +214,16 @@ def _left_out(arms: Sequence[Selection]) -> list[str]:
     return [f"left out: {counted(len(failed), 'failed point')}"] if failed else []
 
 
+def round_up(margin: float) -> float:
+    """Round a margin away from the interval that it must cover, so that advice stays true."""
+    return float(Context(2, ROUND_CEILING).create_decimal(margin + 1e-9 * abs(margin)))
+
+
+def tightest_bound(goal: Goal, margin: float) -> str:
+    bound = goal.reference + (margin if math.isfinite(goal.above) else -margin)
+    return f"the tightest bound that would hold: {bound:.12g}"
+
+
 def _advice(finding: Finding, question: Question, wording: Wording) -> list[str]:
     if finding.status != "inconclusive":
         return []
@@ -220,11 +231,9 @@ def _advice(finding: Finding, question: Question, wording: Wording) -> list[str]
     needed, goal = finding.margin_needed, finding.goal
     has_margin = not (wording.ends or wording.is_crossing or question.is_bayesian)
     if has_margin and math.isfinite(needed):
-        # Rounding away from the interval keeps the advice true.
-        size = float(Context(2, ROUND_CEILING).create_decimal(needed + 1e-9 * abs(needed)))
+        size = round_up(needed)
         if wording.is_bound:
-            bound = goal.reference + (size if math.isfinite(goal.above) else -size)
-            lines.append(f"the tightest bound that would hold: {bound:.12g}")
+            lines.append(tightest_bound(goal, size))
         elif not goal.strict:
             lines.append(f"the smallest margin that would hold: {size:g}")
         elif size < 0:
