@@ -28,7 +28,7 @@ AcrossDatasets = Literal["wilcoxon", "sign", "bayes_signed_rank"]
 StatisticalTest = WithinDataset | AcrossDatasets
 
 TESTS_WITHIN, TESTS_ACROSS = get_args(WithinDataset), get_args(AcrossDatasets)
-_ACROSS_IN_WORDS = {
+ACROSS_IN_WORDS = {
     "typical": "on the typical dataset",
     "each": "on each dataset",
     "mean": "on average",
@@ -71,7 +71,7 @@ def ask(arms: Sequence[Selection], options: Options, default: Across) -> Questio
     require_alpha(options.alpha)
     across = _across(options, default)
     stated = {
-        _ACROSS_IN_WORDS[across]: across != default,
+        ACROSS_IN_WORDS[across]: across != default,
         f"alpha {options.alpha:g}": options.alpha != 0.05,
         f"test {options.test}": options.test is not None,
     }

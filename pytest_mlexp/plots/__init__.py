@@ -1,7 +1,7 @@
 """Pure functions from plain data to Matplotlib figures. Matplotlib loads with the first figure."""
 
 from pytest_mlexp.plots.curve import Line, curve
-from pytest_mlexp.plots.intervals import differences, importance
+from pytest_mlexp.plots.intervals import differences, importance, slices
 from pytest_mlexp.plots.margins import margins
 from pytest_mlexp.plots.ranks import critical_difference, pairwise
 from pytest_mlexp.plots.scatter import scatter
@@ -16,5 +16,6 @@ __all__ = [
     "margins",
     "pairwise",
     "scatter",
+    "slices",
     "tradeoff",
 ]

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 
 Numbers = Sequence[float | None]
 
+_STATUS_STYLES = {
+    "holds": (style.BLUE, "o"),
+    "inconclusive": (style.GREY, "s"),
+    "refuted": (style.ORANGE, "X"),
+    None: (style.INK, "D"),
+}
+
 
 def differences(
     labels: Sequence[str],
@@ -40,6 +47,39 @@ def differences(
     axes.scatter(middle, range(len(order)), s=14, c=colours, zorder=3)
     a, b = style.shorten(arms)
     axes.set_xlabel(style.caption(f"{metric}: {a} \N{MINUS SIGN} {b}", 36), **style.TEXT)
+    return figure
+
+
+def slices(
+    labels: Sequence[str],
+    estimates: Numbers,
+    low: Numbers,
+    high: Numbers,
+    statuses: Sequence[str | None],
+    *,
+    arms: Sequence[str],
+    metric: str,
+    bound: float | None,
+) -> Figure:
+    """Plot one arm's score, or two arms' difference, on each slice, in the order given."""
+    figure, axes = _lines(labels, 2 * style.NAME_LENGTH)
+    middle, left, right = np.array([estimates, low, high], dtype=float)
+    handles, names = [], []
+    for status, (colour, marker) in _STATUS_STYLES.items():
+        if lines := [line for line, own in enumerate(statuses) if own == status]:
+            axes.hlines(lines, left[lines], right[lines], colors=colour, lw=1.4)
+            points = axes.scatter(middle[lines], lines, s=18, c=colour, marker=marker, zorder=3)
+            if status:
+                handles.append(points)
+                names.append(status)
+    if len(arms) > 1:
+        axes.axvline(0, c=style.INK, lw=0.8)
+    if bound is not None:
+        axes.axvline(bound, c=style.INK, lw=0.8, ls="--")
+    subject = " \N{MINUS SIGN} ".join(style.shorten(arms))
+    axes.set_xlabel(style.caption(f"{metric}: {subject}", 36), **style.TEXT)
+    if handles:
+        style.legend(figure, handles, names)
     return figure
 
 

@@ -14,6 +14,7 @@ from pytest_mlexp.claims.text.html import claim_table, worst_first
 from pytest_mlexp.claims.text.table import interval_name
 from pytest_mlexp.records import Claim
 from pytest_mlexp.report.gallery import Gallery, Picture
+from pytest_mlexp.report.slices import lead_picture, slice_picture
 from pytest_mlexp.store import PastClaim, RunRow, Store
 
 FIGURE_BUDGET = 28
@@ -73,13 +74,26 @@ def _finding(claim: Claim) -> str:
 
 
 def _has_figures(claim: Claim) -> bool:
-    return "curve" in claim.details or (len(claim.arms) == 2 and len(claim.rows) > 2)
+    return not claim.details.keys().isdisjoint(("curve", "slices", "leads")) or _is_long(claim)
+
+
+def _is_long(claim: Claim) -> bool:
+    return len(claim.arms) == 2 and len(claim.rows) > 2
 
 
 def _pictures(claim: Claim, gallery: Gallery) -> list[Picture]:
+    leads = [lead_picture(claim, gallery)] if "leads" in claim.details else []
+    return [*_row_pictures(claim, gallery), *leads]
+
+
+def _row_pictures(claim: Claim, gallery: Gallery) -> list[Picture]:
+    if "slices" in claim.details:
+        return [slice_picture(claim, gallery, MOST_PLOTTED)]
     if "curve" in claim.details:
         caption = f"Mean {claim.metric} along {claim.details['curve']['along']}."
         return [gallery.draw(partial(plotting.claim_curve, claim), caption)]
+    if not _is_long(claim):
+        return []
     rows = sorted(claim.rows, key=lambda row: row.difference or 0)
     caption = "The difference on each dataset"
     if len(rows) > MOST_PLOTTED:

@@ -14,6 +14,7 @@ from pytest_mlexp.words import counted
 
 # Characters for each part. Together they stay below the 65,536 that a GitHub comment takes.
 FAILED_TABLE, EVIDENCE, FAILED_FOLDS, HOLDING_TABLE = 12_000, 24_000, 5_000, 16_000
+HOLDING_SLICES = 6_000
 LONGEST_NAME, LONGEST_BLOCK = 240, 5_000
 
 _ICONS = {"good": "✅", "mixed": "⚠️", "bad": "❌"}
@@ -40,6 +41,8 @@ def render(store: Store, run: RunRow) -> str:
         table = _table(_CLAIM_HEADINGS, map(_claim_cells, marked_first), HOLDING_TABLE)
         verb = "holds" if len(holding) == 1 else "hold"
         parts.append(_folded(f"{counted(len(holding), 'claim')} {verb}", table))
+        sliced = [_evidence(claim) for claim in marked_first if "slices" in claim.details]
+        parts += _within(HOLDING_SLICES, sliced)
     commit = f", commit {_code(run.git_commit[:10])}" if run.git_commit else ""
     parts.append(f"Seed {run.seed}{commit}, Python {_code(run.python)}.")
     if run.command:

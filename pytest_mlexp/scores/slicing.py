@@ -27,6 +27,7 @@ Bins: TypeAlias = int | Sequence[float] | Sequence[date] | Sequence[str] | None
 FEWEST_ROWS = 30  # smaller slices go together
 _MOST_VALUES = 20  # a quantity with no more than these is never cut into bins unasked
 _DEFAULT_BINS = 4
+_MOST_MOVED = 0.1  # of a bin's rows, for the sake of a round edge
 
 
 class Column(NamedTuple):
@@ -237,12 +238,13 @@ def _rounded(edges: pd.Index, values: pd.Series) -> pd.Index:
     """Shorten edges as far as that moves few rows, so that names are easy to read."""
     if values.dtype.kind == "M":
         shorter = (
-            edges.floor(unit, ambiguous=False, nonexistent="shift_forward") for unit in ("D", "s")
+            edges.floor(unit, ambiguous=False, nonexistent="shift_forward")
+            for unit in ("D", "h", "s")
         )
     else:
         shorter = (pd.Index([float(f"{x:.{digits}g}") for x in edges]) for digits in range(2, 12))
     ordered = pd.Index(values).sort_values()
-    allowed = 0.02 * len(values) / (len(edges) + 1)
+    allowed = _MOST_MOVED * len(values) / (len(edges) + 1)
     for short in shorter:
         moved = np.abs(ordered.searchsorted(short) - ordered.searchsorted(edges))
         if short.is_unique and (moved <= allowed).all():

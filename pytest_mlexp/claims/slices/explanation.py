@@ -85,7 +85,10 @@ def _leads(
     direction, leads = 1 if metric.greater_is_better else -1, []
     for slices in cuts:
         large = range(len(slices.names) - bool(slices.small))
-        own, other = (arm.score(slices).mean(axis=0).tolist() for arm in (a, b))
+        try:
+            own, other = (arm.score(slices).mean(axis=0).tolist() for arm in (a, b))
+        except (ValueError, ArithmeticError):  # as a metric may raise on a slice of one class
+            continue
         for code, x, y in zip(large, own, other, strict=False):
             if math.isfinite(x - y) and direction * snap(x - y, abs(x)) < 0:
                 leads.append(Lead(slices, code, x, y))
@@ -135,11 +138,8 @@ def with_leads(judged: JudgedClaim) -> JudgedClaim:
     show = formatter([lead.a - lead.b for lead in leads], signed=True)
     names = [f"{lead.name} ({counted(lead.rows, 'row')})" for lead in leads]
     where = f" on {row.label}" if len(finding.rows) > 1 else ""
-    lines = [
-        f"lead{where}: {show(lead.a - lead.b)} where {name}"
-        for name, lead in zip(names, leads, strict=True)
-    ]
-    lines.append("leads are the worst of many slices, and were not tested; explain() has the rest")
+    lines = [f"where it loses most{where} (leads, not findings; explain() has more):"]
+    lines += [f"  {show(x.a - x.b)} on {name}" for name, x in zip(names, leads, strict=True)]
     details = {"leads": [[name, x.a, x.b] for name, x in zip(names, leads, strict=True)]}
     return judged._replace(
         finding=replace(finding, details={**finding.details, **details}),

@@ -15,7 +15,6 @@ from pytest_mlexp.claims.finding import DatasetFinding
 from pytest_mlexp.claims.judging import Comparison
 from pytest_mlexp.claims.question import Options, ask
 from pytest_mlexp.claims.slices.evidence import (
-    SliceEstimate,
     SliceSample,
     SliceSamples,
     measure_slices,
@@ -118,8 +117,7 @@ def differ_by_at_most(arm: Selection, slicing: Slicing, most: Any, options: Opti
         defined = [one for one in each.slices if one.evidence]
         slices += [SliceFinding(one, _check(one, row, whole)) for one in defined]
         for first, second in itertools.permutations(defined, 2):
-            assert first.evidence and second.evidence
-            t, goal = gap(_student(first.evidence), _student(second.evidence)), Goal(above=size)
+            t, goal = gap(_student(first), _student(second)), Goal(above=size)
             name = f"{first.name} above {second.name}"
             checks.append(Check(name, first.a - second.a, goal, decide(t, goal, question.alpha)))
     checks = _adjusted(checks, question.alpha)
@@ -151,7 +149,9 @@ def _check(one: SliceSample, row: DatasetFinding, whole: JudgedClaim) -> Check:
     return Check(one.name, one.a - (one.b or 0), goal, decision, unit)
 
 
-def _student(evidence: SliceEstimate) -> Student:
+def _student(one: SliceSample) -> Student:
+    evidence = one.evidence
+    assert evidence is not None
     if isinstance(evidence, Share):
         return evidence.as_student()
     return evidence.t if isinstance(evidence, Loss) else evidence

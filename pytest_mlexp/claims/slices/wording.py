@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pytest_mlexp.claims.question import ACROSS_IN_WORDS
 from pytest_mlexp.claims.slices.judging import ALL_ROWS, SlicedClaim, weakness
 from pytest_mlexp.claims.text import notes
 from pytest_mlexp.claims.text.limits import limits
@@ -30,7 +31,9 @@ def sliced_record(
 ) -> Claim:
     """Write out a verdict, with the id of its test and the command that reruns that, if any."""
     arms, finding, question, wording = sliced.whole
-    claim = f"{claim_text(arms, question, wording)}, {_scope(sliced)} {sliced.slicing}"
+    stated = tuple(words for words in question.stated if words != ACROSS_IN_WORDS["each"])
+    plain = claim_text(arms, question._replace(stated=stated), wording)
+    claim = f"{plain}, {_scope(sliced)} {sliced.slicing}"
     headline = f"{sliced.status.upper()}: {claim}: {_summary(sliced)}"
     overall, rows = _overall_rows(sliced), _slice_rows(sliced)
     weakest, cautions = sliced.checks[0], list(_cautions(sliced))
@@ -201,7 +204,7 @@ def _what_was_missed(sliced: SlicedClaim) -> str:
         size = f"up to {margin_text(round_up(worst.margin_needed), sliced.whole.question)}"
     drop = "missing the bound by" if sliced.whole.wording.is_bound else "a drop of"
     if worst.margin_needed < 0:
-        return f"the lead on {worst.name} could be as small as {-round_up(worst.margin_needed):g}"
+        return f"the gain on {worst.name} could be as small as {-round_up(worst.margin_needed):g}"
     return f"{drop} {size} on {worst.name} could have been missed"
 
 

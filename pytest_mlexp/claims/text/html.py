@@ -29,7 +29,7 @@ def claim_html(claim: Claim) -> str:
 
 def claim_table(claim: Claim) -> tuple[list[str], list[list[str]]]:
     """Return the headings and cells of a claim's evidence. A long table has its worst first."""
-    headings = ["dataset", *claim.arms]
+    headings = ["slice" if "slices" in claim.details else "dataset", *claim.arms]
     if len(claim.arms) > 1:
         is_trend = len(claim.details.get("curve", {}).get("means", ())) == 1
         headings.append("trend" if is_trend else "difference")
@@ -38,9 +38,9 @@ def claim_table(claim: Claim) -> tuple[list[str], list[list[str]]]:
     if not any(line[-1] for line in cells):
         return headings, [line[:-1] for line in cells]
     headings.append(interval_name(claim.details.get("alpha", 0.05)))
-    if len(rows) == 1 or claim.details.get("across") != "each":
-        return headings, cells
     statuses = [row.status or "" for row in rows]
+    if len(rows) == 1 or claim.details.get("across") != "each" or not any(statuses):
+        return headings, cells
     return [*headings, "status"], [[*x, status] for x, status in zip(cells, statuses, strict=True)]
 
 
