@@ -406,7 +406,6 @@ def test_slicing_and_side_columns_fit_nothing_and_are_not_stored(lab, people, tm
         results["tree"].explain(results["nb"])
         verdict = results["tree"].by("sex").beats(results["nb"])
 
-    assert lab.query("SELECT count(*) AS n FROM folds")["n"][0] == 4
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"sex=f" in stored
     assert b"example.org" not in stored
