@@ -204,7 +204,10 @@ def shuffled_folds(
     seen = set()
     for _ in range(repeats):
         for kind in kinds:
-            pairs = list(kind(folds, shuffle=True, random_state=rng).split(blank, codes, groups))
+            splitter = kind(folds, shuffle=True, random_state=rng)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The least populated class")
+                pairs = list(splitter.split(blank, codes, groups))
             if all(len(test) for _, test in pairs):
                 break
         partition = frozenset(xxhash.xxh3_64_intdigest(test.tobytes()) for _, test in pairs)
