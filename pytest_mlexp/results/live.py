@@ -40,7 +40,7 @@ from pytest_mlexp.spec.plan import Planner
 from pytest_mlexp.spec.settings import Stopping
 from pytest_mlexp.spec.suitability import check_metric
 from pytest_mlexp.stats.rounding import Floats
-from pytest_mlexp.stats.stopping import FIRST_LOOK
+from pytest_mlexp.stats.stopping import FIRST_LOOK, FIRST_REPEATS
 
 _CACHED_ROWS = 2_000_000
 
@@ -101,15 +101,14 @@ class LiveRefitter:
             return self._start(experiments, None)
         if self._is_copy:
             return self._start(experiments, FIRST_LOOK)
-        deferral = Deferral(experiments, self._asked())
+        deferral = self._deferral = Deferral(experiments, self._asked())
         is_pooled = any(scorer.always_pooled for scorer in self._asked())
         series = self._start(experiments, 1 if is_pooled else FIRST_LOOK)
         inputs = set().union(*self._inputs.values())
         if not deferral.is_possible(inputs, self._options.stopping):
+            self._deferral = None
             self._extend(series, self._asked(), None, at_once=True)
-            return series
-        self._deferral = deferral
-        if self._test and self._resolver.settings.under_pytest:
+        elif self._test and self._resolver.settings.under_pytest:
             self._test.deferred.append(self._complete)
         return series
 
@@ -183,6 +182,8 @@ class LiveRefitter:
             if self._at_hand(each, scorer) < len(each.design.first(repeats))
             or (timed and (each, metric) not in self._timed)
         ]
+        if self._deferral and (repeats is None or repeats <= FIRST_REPEATS):
+            self._deferral.doubt()  # further looks follow with none of the user's code between
         if not lacking:
             return
         # Deferred folds get all that was asked for at once, so that none is fitted twice.
@@ -206,6 +207,8 @@ class LiveRefitter:
         owners = {self._experiments[each]: each for each in series}
         request = replace(self._request(scorers, repeats), timed=timed)
         earlier = None if at_once else self._read_by(series)
+        if self._deferral and not at_once:
+            self._deferral.check(self._resolver, owners, self._request(self._asked(), None))
         uses = []
         for experiment, folds in self._resolver.resolve(list(owners), request, earlier=earlier):
             assert not isinstance(folds, str)
@@ -243,9 +246,8 @@ class LiveRefitter:
     def pool(self, series: Series, metric: str, part: Part, repeats: float | None) -> Floats:
         whole = repeats and math.ceil(repeats)
         self.fill([series], metric, part, whole, for_claim=False)
-        return self._pooled(series, self.scorer(metric).on(part), whole)[
-            : len(series.design.first(repeats))
-        ]
+        values = self._pooled(series, self.scorer(metric).on(part), whole)
+        return values[: len(series.design.first(repeats))]
 
     def _pooled(self, series: Series, scorer: Scorer, repeats: float | None) -> Floats:
         score = PredictionScorer(scorer)
@@ -435,10 +437,12 @@ class LiveRefitter:
     ) -> list[Use]:
         """Keep the folds' scores, and return the records of their use."""
         self._inputs[series].update(fold.inputs for fold in folds)
+        if self._deferral and folds:
+            self._deferral.first_folds.setdefault(self._experiments[series], folds[0])
         # A fixture's folds stay together, whichever test has the later ones fitted.
         test = self._test if self.table.stop_early else running_test()
         names = list(self._scorers)
-        uses = []
+        uses: list[Use] = []
         for scorer in scorers:
             record = scorer.record
             if scorer.is_time:

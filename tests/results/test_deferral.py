@@ -2,6 +2,7 @@
 
 import decimal
 import os
+import sys
 import warnings
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -76,6 +77,13 @@ def filled_with_ones():
     ARRAY[:] = 1
     yield
     ARRAY[:] = 0
+
+
+@contextmanager
+def deeper_recursion():
+    sys.setrecursionlimit(sys.getrecursionlimit() + 1)
+    yield
+    sys.setrecursionlimit(sys.getrecursionlimit() - 1)
 
 
 CHANGES = {
@@ -178,6 +186,18 @@ def test_fits_that_read_a_file_do_not_wait_unless_asked_to(lab, tmp_path):
     assert results.values()[0].tolist() == [1] * 100
     with pytest.raises(FoldError, match="stop_early=False"):
         insisting.values()
+
+
+def test_a_change_that_only_a_refit_shows_is_an_error(lab):
+    with deeper_recursion():
+        results = evaluate(lab, Constant(lambda: sys.getrecursionlimit()))
+    with pytest.raises(FoldError, match="stop_early=False"):
+        results.values()
+
+
+def test_randomness_that_no_seed_reaches_is_no_change(lab):
+    results = evaluate(lab, Constant(lambda: np.random.default_rng().random()))
+    assert len(set(results.values()[0])) == 100
 
 
 def test_fits_that_change_their_own_code_do_not_wait(lab):
