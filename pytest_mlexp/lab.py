@@ -249,7 +249,7 @@ class Lab:
         """
         options = self._options("sweep", metrics, timeout)
         if datasets is None:
-            if not (cv is metrics is validation is None):
+            if any(given is not None for given in (cv, metrics, validation)):
                 raise UsageError(
                     "validation, cv and metrics need datasets. A function returns its metrics."
                 )

@@ -87,6 +87,17 @@ def test_xgboost_takes_any_labels_in_a_pipeline_and_a_search(lab):
     assert (lab.evaluate(algorithms, data, cv=2).table() > 0.9).all(axis=None)
 
 
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_a_smaller_model_that_is_read_from_a_larger_is_translated_too(lab, library):
+    X, y = loans()
+    sizes = {"small": booster(library), "large": booster(library, 20)}
+
+    results = lab.evaluate(sizes, Dataset(X, y, name="loans"), cv=SPLIT, metrics="log_loss")
+
+    expected = log_loss(y[TEST] == "bad", fitted_by_hand(library, X, y))
+    assert results["small"].mean() == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_subclass_with_its_own_fit_gets_the_data_as_it_is(lab):
     class ByHand(pytest.importorskip("xgboost").XGBClassifier):
         def fit(self, X, y):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import cohen_kappa_score, make_scorer, mean_absolute_error
 from sklearn.model_selection import KFold, cross_val_score
@@ -236,10 +237,10 @@ def test_a_precomputed_matrix_must_have_a_column_for_each_row(lab, columns):
         lab.evaluate(KNeighborsClassifier(), data, factors=Parameter("metric", ["precomputed"]))
 
 
-def notes_of_failure(lab, model, labels=Y, dtype="category"):
+def notes_of_failure(lab, model, dtype="category"):
     towns = pd.Series(np.array(["a", "b", "c"])[np.arange(90) % 3], index=INDEX, dtype=dtype)
     with pytest.raises(FoldError) as raised:
-        lab.evaluate(model, Dataset(FRAME.assign(town=towns), labels, name="towns"), cv=3)
+        lab.evaluate(model, Dataset(FRAME.assign(town=towns), Y, name="towns"), cv=3)
     return "\n".join(raised.value.__notes__)
 
 
@@ -253,9 +254,10 @@ def test_an_encoder_is_advised_only_where_words_are_the_fault(lab, dtype):
 
 def test_xgboosts_errors(lab):
     xgboost = pytest.importorskip("xgboost")
-    model = xgboost.XGBClassifier(enable_categorical=True)
+    # Inside an ensemble, nothing is translated for it.
+    model = VotingClassifier([("only", xgboost.XGBClassifier(enable_categorical=True))])
     assert "OneHotEncoder" in notes_of_failure(lab, model, dtype=object)
-    assert "OneHotEncoder" not in notes_of_failure(lab, model, labels=Y + 1)
+    assert "OneHotEncoder" not in notes_of_failure(lab, model.set_params(only__eta=-1))
 
 
 class Tuned(BaseEstimator):

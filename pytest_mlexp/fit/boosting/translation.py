@@ -104,11 +104,11 @@ class Translated:
             self.classes_ = translation.labels
 
     def predict(self, X: Any) -> Any:
-        predicted, labels = self._call(self.learner.predict)(X), self.translation.labels
+        predicted, labels = self._method("predict")(X), self.translation.labels
         return predicted if labels is None else labels[predicted]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        metric = accuracy_score if hasattr(self, "classes_") else r2_score
+        metric = accuracy_score if task_of(self.learner) == "classification" else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -118,13 +118,14 @@ class Translated:
         # Copying and pickling must not be left to the learner, and look for these too early.
         if name == "learner" or (name.startswith("__") and not name.startswith("__sklearn")):
             raise AttributeError(name)
-        found = getattr(self.learner, name)
         responds = name in ("predict_proba", "predict_log_proba", "decision_function")
-        return self._call(found) if responds else found
+        return self._method(name) if responds else getattr(self.learner, name)
 
-    def _call(self, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def _method(self, name: str) -> Callable[[Any], Any]:
+        method = getattr(self.learner, name)
+
         def call(X: Any) -> Any:
             return method(self.translation.features(X))
 
-        call.__name__ = method.__name__  # scikit-learn's scorers tell the methods by name
+        call.__name__ = name  # scikit-learn's scorers tell the methods by name
         return call
