@@ -40,11 +40,19 @@ def training_variance(scores: Floats, folds: NDArray[np.intp]) -> float:
     repeats, k = len(scores), int(folds.max()) + 1
     if repeats < 2:
         return 0.0
+    return clear_excess(*model_variance(scores, folds), df=(repeats - 1) * (k - 1))
+
+
+def model_variance(scores: Floats, folds: NDArray[np.intp]) -> tuple[float, float]:
+    """Return the variance that the folds' models seem to add, and what chance would make it."""
+    repeats, k = len(scores), int(folds.max()) + 1
     deviations = (scores - scores.mean(axis=0)).ravel()
     models = (folds + k * np.arange(repeats)[:, None]).ravel()
     together = float(np.square(np.bincount(models, deviations)).sum())
-    by_chance = float(deviations @ deviations)
-    df = (repeats - 1) * (k - 1)
-    excess = together - by_chance * special.chdtri(df, 0.05) / df
-    covariance = excess / np.square(np.bincount(models)).sum() * repeats / (repeats - 1)
-    return max(float(covariance), 0.0) * (k - 1)
+    scale = (k - 1) * repeats / (repeats - 1) / float(np.square(np.bincount(models)).sum())
+    return scale * together, scale * float(deviations @ deviations)
+
+
+def clear_excess(seen: float, by_chance: float, df: int) -> float:
+    """Return the lower 95% limit of the part of a variance that is not chance."""
+    return max(seen - by_chance * float(special.chdtri(df, 0.05)) / df, 0.0)
