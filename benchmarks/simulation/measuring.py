@@ -106,7 +106,7 @@ class Study(NamedTuple):
             path.parent.mkdir(exist_ok=True)
             pd.DataFrame(rows).to_csv(draft := path.with_suffix(".draft"), index=False)
             draft.replace(path)
-        return pd.read_csv(path).fillna({"b": ""})
+        return pd.read_csv(path, dtype={"b": str}).fillna({"b": ""})
 
 
 def judge(results, quantity, test):
