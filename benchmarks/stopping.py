@@ -11,8 +11,9 @@ stopping adds more than 0.2 points to the false passes of any kind of claim.
 import argparse
 import re
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,9 @@ from simulation.populations import POPULATIONS
 from simulation.rates import INSIDE, print_table
 
 from pytest_mlexp import UsageError
+from pytest_mlexp.claims.context import TestContext
+from pytest_mlexp.claims.gate import baseline
+from pytest_mlexp.claims.gating import Gating
 
 LEAST_AGREEMENT = 0.995
 MOST_ADDED = 0.002
@@ -51,13 +55,22 @@ def quantities_of(population):
     ]
 
 
-def evaluate(lab, datasets, population, stop_early):
-    quantities, available = quantities_of(population), learners_for(population)
-    metrics = {each.metric: METRICS[each.metric] for each in quantities}
-    learners = {name: available[name] for each in quantities for name in each.learners}
-    results = lab.evaluate(learners, datasets, metrics=metrics, stop_early=stop_early)
-    results.frame()  # reading all folds at once is quicker, and changes no stopping point
-    return results
+class Batch:
+    """Some samples' results, by whether they stop early."""
+
+    def __init__(self, lab, datasets, population):
+        quantities, available = quantities_of(population), learners_for(population)
+        metrics = {each.metric: METRICS[each.metric] for each in quantities}
+        learners = {name: available[name] for each in quantities for name in each.learners}
+
+        def both_ways(algorithms):
+            evaluate = partial(lab.evaluate, algorithms, datasets, metrics=metrics)
+            return {stop: evaluate(stop_early=stop) for stop in (False, True)}
+
+        self.names = [dataset.name for dataset in datasets]
+        self.results = both_ways(learners)
+        # A gate finds its baseline by the algorithm's name.
+        self.models = {name: both_ways({"model": available[name]}) for name in LEARNERS}
 
 
 def means_of(results, quantity):
@@ -67,8 +80,9 @@ def means_of(results, quantity):
     return [sign * values.mean() for values in arm.values(quantity.metric)]
 
 
-def claim_better(results, quantity, least, across):
+def claim_better(batch, names, quantity, least, across, stop):
     """Claim that a quantity, signed as by `means_of`, is above a value."""
+    results = batch.results[stop].where(dataset=names)
     options, a = {"metric": quantity.metric, "across": across}, results[quantity.a]
     if not quantity.b and quantity.metric == "squared error":
         return a.at_most(-least, **options)
@@ -77,6 +91,29 @@ def claim_better(results, quantity, least, across):
     if least >= 0:
         return a.beats(results[quantity.b], by=least, **options)
     return a.no_worse_than(results[quantity.b], margin=-least, **options)
+
+
+def gate(results, metric, margin, content=None):
+    """Return the verdict against a baseline file's content, or else record that content."""
+    gating = Gating(owner="test", read_baseline=lambda: ("file", content), update=not content)
+    test = TestContext(node_id="::test", record=id, rerun_command=str, gating=gating)
+    with test.running():
+        verdict = results.no_regression(margin=margin, metric=metric)
+    return verdict if content else baseline.updated(None, gating.proposed)
+
+
+def gates(batch, truths):
+    """Yield gates in which the worse of two learners has replaced the better."""
+    for quantity, (truth, spread) in truths.items():
+        if quantity.b not in batch.models:
+            continue
+        old, new = (batch.models[name] for name in quantity.learners[:: 1 if truth > 0 else -1])
+        for name in batch.names:
+            content = gate(old[False].where(dataset=name), quantity.metric, 0)
+            today = {stop: results.where(dataset=name) for stop, results in new.items()}
+            for place, depth in PLACES.items():
+                judge = partial(gate, metric=quantity.metric, margin=abs(truth) + depth * spread)
+                yield "gate", place, {stop: judge(today[stop], content=content) for stop in today}
 
 
 def suites(names, rng):
@@ -89,18 +126,19 @@ def suites(names, rng):
             yield chosen, across
 
 
-def claims(names, truths, rng):
-    """Yield each claim's kind, place and datasets, and a function from results to its verdict."""
-    for chosen, across in suites(names, rng):
+def claims(batch, truths):
+    """Yield each claim's kind and place, and its verdicts by whether it stops early."""
+    for names, across in suites(batch.names, np.random.default_rng(0)):
         # An average over datasets varies less than one dataset does.
-        shrink = 1 if across == "each" else np.sqrt(len(chosen))
+        shrink = 1 if across == "each" else np.sqrt(len(names))
         for quantity, (truth, spread) in truths.items():
             kind = "difference" if quantity.b else "bound"
-            kind = f"{len(chosen)} datasets, {across}" if len(chosen) > 1 else kind
+            kind = f"{len(names)} datasets, {across}" if len(names) > 1 else kind
             for place, depth in PLACES.items():
                 least = truth - depth * spread / shrink
-                claim = partial(claim_better, quantity=quantity, least=least, across=across)
-                yield kind, place, chosen, claim
+                claim = partial(claim_better, batch, names, quantity, least, across)
+                with suppress(UsageError):  # such as a bound below 0
+                    yield kind, place, {stop: claim(stop) for stop in (False, True)}
 
 
 def compare(study, population, samples):
@@ -110,28 +148,22 @@ def compare(study, population, samples):
         for start in samples[::BATCH]:
             lab = labs.enter_context(study.lab(population, start))
             data = [population.sample(index, study.data) for index in range(start, start + BATCH)]
-            batches.append([evaluate(lab, data, population, stop) for stop in (False, True)])
+            batches.append(Batch(lab, data, population))
         truths = {}
         for quantity in quantities_of(population):
-            means = np.concatenate([means_of(full, quantity) for full, _ in batches])
+            means = np.concatenate([means_of(each.results[False], quantity) for each in batches])
             truths[quantity] = np.nanmean(means), np.nanstd(means)
-        for full, early in batches:
-            for kind, place, names, claim in claims(
-                full.datasets, truths, np.random.default_rng(0)
-            ):
-                try:
-                    whole = claim(full.where(dataset=names))
-                except UsageError:  # such as a bound below 0
-                    continue
-                stopped = claim(early.where(dataset=names))
-                used, planned = re.search(r"(\d+) of (\d+) folds", str(stopped)).groups()
+        for batch in batches:
+            for kind, place, verdicts in chain(claims(batch, truths), gates(batch, truths)):
+                full, early = verdicts[False], verdicts[True]
+                used, planned = re.search(r"(\d+) of (\d+) folds", str(early)).groups()
                 yield {
                     "kind": kind,
                     "place": place,
-                    "same": whole.status == stopped.status,
+                    "same": full.status == early.status,
                     "saved": 1 - int(used) / int(planned),
-                    "in_full": whole.status == "holds",
-                    "stopping": stopped.status == "holds",
+                    "in_full": full.status == "holds",
+                    "stopping": early.status == "holds",
                 }
 
 

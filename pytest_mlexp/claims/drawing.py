@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pytest_mlexp.claims import judging
 from pytest_mlexp.claims.evidence.methods import method_for
 from pytest_mlexp.claims.evidence.row_bound import objection
+from pytest_mlexp.claims.evidence.rows import unit_scores
 from pytest_mlexp.claims.evidence.sample import Sample, SeriesPair, layout_of, read_samples
 from pytest_mlexp.claims.finding import Finding
 from pytest_mlexp.claims.judging import ClaimSpec, Comparison
@@ -19,7 +20,7 @@ from pytest_mlexp.scores.pairing import by_origin
 from pytest_mlexp.stats import stopping
 from pytest_mlexp.stats.bounds import Loss, Share
 from pytest_mlexp.stats.decision import Evidence, Goal, decide
-from pytest_mlexp.stats.stopping import EARLY_LOOKS, FIRST_REPEATS
+from pytest_mlexp.stats.stopping import EARLY_LOOKS, FIRST_REPEATS, Leeway
 from pytest_mlexp.stats.student import Student
 
 _TESTS_WITH_A_RULE = (None, "corrected_t", "wilcoxon")
@@ -106,9 +107,10 @@ def _one_is_settled(sample: Sample, goal: Goal, question: Question, parts: int) 
     if is_early:
         return _is_beyond_doubt(evidence, sample, own, question.alpha, parts)
     if isinstance(evidence, Share | Loss):
-        return _bound_is_settled(evidence, sample, own, question.alpha, parts)
+        return _bound_is_settled(evidence, sample, own, question, parts)
     assert isinstance(evidence, Student)
-    return _t_is_settled(evidence, _repeat_deviation(sample), [sample], own, question, parts)
+    spread = _repeat_deviation(sample), _leeway(sample, question)
+    return _t_is_settled(evidence, *spread, [sample], own, question, parts)
 
 
 def _is_beyond_doubt(
@@ -131,12 +133,14 @@ def _is_beyond_doubt(
 
 
 def _bound_is_settled(
-    evidence: Share | Loss, sample: Sample, goal: Goal, alpha: float, parts: int
+    evidence: Share | Loss, sample: Sample, goal: Goal, question: Question, parts: int
 ) -> bool:
     """Whether the verdict stays the same when the bound is moved as far as the mean may drift."""
+    alpha = question.alpha
     drift = 2 * max(evidence.t.se, _repeat_deviation(sample)) * _left(sample)
     decisions = [
-        decide(evidence, goal._replace(reference=goal.reference + shift), alpha)
+        decide(evidence._replace(t=t), goal._replace(reference=goal.reference + shift), alpha)
+        for t in _leeway(sample, question).extremes(evidence.t)
         for shift in (-drift, 0, drift)
     ]
     return len({(each.status, each.p_against * parts <= alpha) for each in decisions}) == 1
@@ -145,15 +149,22 @@ def _bound_is_settled(
 def _mean_is_settled(
     samples: Sequence[Sample], origins: judging.Origins, goal: Goal, question: Question, parts: int
 ) -> bool:
-    own = [_repeat_deviation(sample) / sample.margin_scale(question.relative) for sample in samples]
-    deviation = math.hypot(*(np.mean([own[i] for i in group]) for group in origins)) / len(origins)
+    def together(values: Iterable[float]) -> float:
+        own = list(values)
+        return math.hypot(*(np.mean([own[i] for i in group]) for group in origins))
+
+    units = np.array([sample.margin_scale(question.relative) for sample in samples])
+    deviation = together(np.array([*map(_repeat_deviation, samples)]) / units) / len(origins)
+    changes = np.array([_leeway(sample, question) for sample in samples]).T / units**2
+    leeway = Leeway(*(together(each) / len(origins) ** 2 for each in changes))
     evidence = judging.pool(samples, origins, question)
-    return _t_is_settled(evidence, deviation, samples, goal, question, parts)
+    return _t_is_settled(evidence, deviation, leeway, samples, goal, question, parts)
 
 
 def _t_is_settled(
     evidence: Student,
     deviation: float,
+    leeway: Leeway,
     samples: Sequence[Sample],
     goal: Goal,
     question: Question,
@@ -164,7 +175,9 @@ def _t_is_settled(
     # Among several parts, a refutation must also clear Holm's strictest threshold.
     levels = {alpha, alpha / parts} if status == "refuted" else {alpha}
     clear = all(
-        stopping.is_settled(evidence, bound, level, repeat_deviation=deviation, left=left)
+        stopping.is_settled(
+            evidence, bound, level, repeat_deviation=deviation, left=left, leeway=leeway
+        )
         for bound in goal.bounds
         for level in levels
     )
@@ -190,6 +203,13 @@ def _ranks_are_settled(
 def _folds(sample: Sample) -> int:
     assert sample.layout.shape is not None
     return sample.layout.shape[1]
+
+
+def _leeway(sample: Sample, question: Question) -> Leeway:
+    """Return how the variance may change, where the default test widens it by the rows' scores."""
+    units = None if sample.is_complete or question.test else unit_scores(sample)
+    planned = len(sample.design.splits) // _folds(sample) if units else 0
+    return stopping.leeway(*units, planned) if units else Leeway()
 
 
 def _left(sample: Sample) -> float:

@@ -67,20 +67,20 @@ def row_values(sample: Sample) -> Floats | None:
 def widened(t: Student, sample: Sample) -> Student:
     """Return the t of whole repeats, widened by the rows if its metric is a mean over them."""
     assert sample.coverage == 1
-    units = _unit_scores(sample)
+    units = unit_scores(sample)
     return t if units is None else hidden.widened(t, *units)
 
 
 def floored(t: Student, sample: Sample) -> Student:
     """Return the t of half a repeat, with at least the error of a mean over the rows so far."""
-    if (units := _unit_scores(sample)) is None:
+    if (units := unit_scores(sample)) is None:
         return t
     [scores], _ = units
     least = float(snap(scores.std(), sample.scale)) / math.sqrt(len(scores)) / t.stretch
     return t._replace(se=max(t.se, least))
 
 
-def _unit_scores(sample: Sample) -> tuple[Floats, NDArray[np.intp]] | None:
+def unit_scores(sample: Sample) -> tuple[Floats, NDArray[np.intp]] | None:
     """Return each row's or group's score and fold, a line a repeat, if the metric has such."""
     row_scores = ROW_SCORES.get(sample.metric.identity.removeprefix("neg_"))
     on_test_rows = all(term.part == "test" for term in sample.terms)
