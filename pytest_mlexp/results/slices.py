@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 import pandas as pd
 
 from pytest_mlexp.claims import comparisons
+from pytest_mlexp.claims.context import running_test
+from pytest_mlexp.claims.gate import gate
 from pytest_mlexp.claims.question import Options
 from pytest_mlexp.claims.slices.judging import differ_by_at_most, on_every_slice
 from pytest_mlexp.claims.text.html import MAX_ROWS, NO_MATHS
@@ -200,6 +202,46 @@ class Slices(Generic[_Results]):
         """
         whole = comparisons.bounded(self._selection, bound, -1, _options(metric, alpha))
         return self._claim(whole, strict)
+
+    def no_regression(
+        self,
+        margin: float | Mapping[str, float],
+        *,
+        strict: bool = True,
+        relative: bool = False,
+        metric: str | None = None,
+        alpha: float = 0.05,
+    ) -> Verdict:
+        """Claim that no slice has got worse since the base by more than a margin.
+
+        It needs ``--mlexp-base REF``, because a baseline file holds no predictions.
+
+        Parameters
+        ----------
+        margin : float, or mapping of metrics to floats
+            The largest drop to accept, in the metric's units. A mapping gates several metrics.
+        strict, relative, metric, alpha
+            As in `beats`.
+
+        Returns
+        -------
+        Verdict
+            Assert it.
+        """
+        test = running_test()
+        if test is None or not test.gating.in_revisions:
+            raise UsageError(
+                "no_regression() on slices needs the earlier model's predictions, and a baseline "
+                "file has none. Run pytest with --mlexp-base REF, such as origin/main or HEAD."
+            )
+        options = _options(metric, alpha, relative)
+        outcomes = [
+            on_every_slice(whole, self._slicing, strict=strict, is_gate=True)
+            if isinstance(whole, JudgedClaim)
+            else whole
+            for whole in gate.no_regression(self._selection, margin, False, options, test)
+        ]
+        return announce(*outcomes)
 
     def differ_by_at_most(
         self, gap: float, *, metric: str | None = None, alpha: float = 0.05

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -261,8 +260,8 @@ def _bin_names(name: str, edges: Sequence[str]) -> list[str]:
 
 def _text(value: object) -> str:
     """Spell a value on one line, with no secret in it."""
-    if isinstance(value, float | np.floating) and math.isfinite(value) and value == int(value):
-        value = int(value) if abs(value) < 1e15 else value
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = f"{value:.15g}"
     elif isinstance(value, pd.Timestamp) and value == value.normalize():
         value = value.date()
     return printable(conceal(str(value)))

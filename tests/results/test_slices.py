@@ -442,3 +442,28 @@ def test_mistakes_are_named(lab, people, ask, message):
 
     with pytest.raises(UsageError, match=message):
         ask(results)
+
+
+def test_a_gate_on_slices_needs_a_base(lab):
+    with pytest.raises(UsageError, match="--mlexp-base"):
+        evaluate(lab, HARMED)["new"].by("region").no_regression(0.01)
+
+
+def test_one_split_under_several_seeds_has_their_variance(lab):
+    class Lucky(Reads):
+        def fit(self, X, y):
+            self.column_ = ["new", "old"][np.random.randint(2)]
+            return super().fit(X, y)
+
+        def predict(self, X):
+            return X[self.column_].to_numpy()
+
+    data = scripted({"a": (4000, 0.95, 0.55), "b": (4000, 0.95, 0.55)})
+    cv = ShuffleSplit(1, test_size=0.5, random_state=0)
+    results = lab.evaluate(Lucky("new"), data, cv=cv, seeds=8)
+    of_seeds = stats.sem(results.values()[0])
+
+    assert of_seeds > 0.04
+    for metric in ("accuracy", "recall"):
+        low, high = results.by("region").at_least(0.5, metric=metric).interval
+        assert high - low > 2 * 1.645 * of_seeds

@@ -74,6 +74,7 @@ class Guard(NamedTuple):
     def _may_stop(self, pair: SeriesPair) -> bool:
         layout = layout_of(pair.a.design)
         has_rule = self.question.test is None and layout.shape is not None and not layout.copies
+        has_rule &= self.question.stop_early
         return has_rule and all(term.series.table.stop_early for term in pair.a.terms)
 
     def _is_settled(self, sample: Sample) -> bool:

@@ -76,7 +76,9 @@ class SlicedClaim:
     is_gap: bool = False
 
 
-def on_every_slice(whole: JudgedClaim, slicing: Slicing, *, strict: bool) -> SlicedClaim:
+def on_every_slice(
+    whole: JudgedClaim, slicing: Slicing, *, strict: bool, is_gate: bool = False
+) -> SlicedClaim:
     """Judge on each slice what `whole` has judged on all rows.
 
     If `strict`, it must hold on every slice. If not, it must hold on all rows together and be
@@ -90,8 +92,7 @@ def on_every_slice(whole: JudgedClaim, slicing: Slicing, *, strict: bool) -> Sli
     checks = _adjusted([*checks, *overall], whole.question.alpha)
     slices = [SliceFinding(one, check) for (_, one), check in zip(found, checks, strict=False)]
     if not strict:
-        # A gate's mean can refute it where no p-value does, and no slice may soften that.
-        if finding.status == "refuted" and finding.decision.p_against > whole.question.alpha:
+        if is_gate:  # a drop on all rows fails a gate, so Holm's adjustment does not soften it
             checks[-1] = overall[0]
         checks = [checks[-1], *(check for check in checks[:-1] if check.status == "refuted")]
     return _conclude(whole, slicing, [each for _, each in measured], slices, checks, strict=strict)
