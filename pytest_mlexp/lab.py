@@ -209,7 +209,10 @@ class Lab:
         named, data = _named(models), list(named_datasets(datasets).values())
         with self._session.fitting() as planner:
             experiments = planner.scoring(named, data, options.scorers)
-            return Results(LiveRefitter(self._session.resolver, options).run(experiments))
+            series = LiveRefitter(self._session.resolver, options).run(experiments)
+            for algorithm in {experiment.algorithm for experiment in experiments}:
+                algorithm.accept_state()
+        return Results(series)
 
     def sweep(
         self,

@@ -232,7 +232,7 @@ class Planner:
                 data.reload()
             same = self._environment() == experiment.environment
             if algorithm not in seen:
-                same &= fingerprint(algorithm.estimator).key == algorithm.fingerprint.key
+                same &= algorithm.is_unchanged()
             if treatment.levels and treatment not in seen:
                 same &= fingerprint(treatment.levels).key == treatment.fingerprint.key
             if not same:

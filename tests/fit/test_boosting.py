@@ -13,7 +13,10 @@ from sklearn.preprocessing import StandardScaler
 
 from pytest_mlexp import Dataset, Metric, Space, UsageError, fit_seed
 from pytest_mlexp.data.table import Rows
+from pytest_mlexp.fingerprint import describe_changes
 from pytest_mlexp.fit.boosting.validation import set_aside
+from pytest_mlexp.spec.estimators.algorithm import Algorithm
+from pytest_mlexp.spec.estimators.boosters import Validated
 
 LIBRARIES = ["xgboost", "lightgbm", "catboost"]
 TRAIN, TEST = np.arange(200), np.arange(200, 300)
@@ -253,3 +256,11 @@ def test_seeds_replace_each_library_s_fixed_seed(lab, library, name):
     scores = lab.evaluate(model, data, cv=SPLIT, metrics=["log_loss"], seeds=3).frame().value
 
     assert scores.nunique() == 3
+
+
+def test_a_changed_setting_of_a_learner_that_stops_early_keeps_its_name():
+    lightgbm = pytest.importorskip("lightgbm")
+    models = (lightgbm.LGBMClassifier(early_stopping_rounds=2, num_leaves=n) for n in (4, 8))
+    old, new = (Algorithm.of(Validated(each, 0.2)).fingerprint.ingredients for each in models)
+
+    assert describe_changes(old, new) == ["num_leaves (4 -> 8)"]

@@ -172,3 +172,24 @@ def test_there_is_no_training_score(lab):
 def test_evaluate_names_score_for_a_fitted_model(lab):
     with pytest.raises(UsageError, match=r"call score\(model"):
         lab.evaluate(stump(), HELD_OUT)
+
+
+class Switching:
+    """Like a network, it turns to another mode when it is first asked."""
+
+    def __init__(self, threshold):
+        self.threshold, self.training = threshold, True
+
+    def predict(self, X):
+        self.training = False
+        return (X[:, 0] > self.threshold).astype(int)
+
+
+def test_a_model_that_switches_mode_as_it_predicts_can_be_asked_again(lab):
+    model, X = Switching(0), np.random.default_rng(0).normal(size=(40, 2))
+    results = lab.score(model, Dataset(X, (X[:, 0] > 0.1).astype(int), name="later"))
+
+    assert results.mean("latency_p50") > 0
+    model.threshold = 1
+    with pytest.raises(FoldError, match="changed since"):
+        results.mean("model_size")

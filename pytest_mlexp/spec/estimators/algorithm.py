@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 from pytest_mlexp.data.describe import preview
 from pytest_mlexp.data.table import TaskKind
 from pytest_mlexp.errors import UsageError
-from pytest_mlexp.fingerprint import Examined, Fingerprint, examine
+from pytest_mlexp.fingerprint import Examined, Fingerprint, examine, fingerprint
 from pytest_mlexp.records import Level
 from pytest_mlexp.secrecy import redact
 from pytest_mlexp.spec.estimators.boosters import Validated
@@ -29,10 +29,21 @@ class Algorithm:
 
     estimator: Any
     examined: Examined
+    _used_keys: set[str | None] = field(default_factory=set, init=False)
 
     @classmethod
     def of(cls, estimator: Any) -> Algorithm:
-        return cls(estimator, examine(estimator))
+        examined = examine(estimator)
+        if isinstance(estimator, Validated):
+            examined = _under_users_names(examined)
+        return cls(estimator, examined)
+
+    def is_unchanged(self) -> bool:
+        return fingerprint(self.estimator).key in {self.fingerprint.key, *self._used_keys}
+
+    def accept_state(self) -> None:
+        """Accept what predicting did to a fitted model, as a network's `eval()` does."""
+        self._used_keys.add(fingerprint(self.estimator).key)
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -60,6 +71,17 @@ class Algorithm:
     @property
     def _given(self) -> Any:
         return self.estimator.estimator if isinstance(self.estimator, Validated) else self.estimator
+
+
+def _under_users_names(examined: Examined) -> Examined:
+    """Name the parameters as the user knows them, without those of our `Validated` around them."""
+    names = {"parameter:share": "parameter:validation"}
+    ingredients = {
+        names.get(name, name.replace("parameter:estimator__", "parameter:", 1)): text
+        for name, text in examined.fingerprint.ingredients.items()
+        if name != "parameter:estimator"
+    }
+    return examined._replace(fingerprint=replace(examined.fingerprint, ingredients=ingredients))
 
 
 def _stored(name: str, value: Any) -> Level:
