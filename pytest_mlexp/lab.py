@@ -12,6 +12,7 @@ from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.data.dataset import Dataset
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.fingerprint import set_root
+from pytest_mlexp.fit.keeping import Keep, keepers_of
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import DEFAULT_DATABASE
 from pytest_mlexp.results.live import CallOptions, LiveRefitter
@@ -69,6 +70,8 @@ class Lab:
         The number of processes that fit at once.
     dask : str, optional
         The address of a Dask scheduler to fit on, such as ``"tcp://host:8786"``.
+    store_targets : bool, default=False
+        Store the datasets' targets too, so that `results` can compute any built-in metric.
     """
 
     def __init__(
@@ -83,6 +86,7 @@ class Lab:
         max_folds: int = MAX_FOLDS,
         workers: int = 1,
         dask: str | None = None,
+        store_targets: bool = False,
     ) -> None:
         if isinstance(db, Session):
             self._session = db
@@ -98,6 +102,7 @@ class Lab:
             max_folds=max_folds,
             workers=workers,
             dask=dask,
+            store_targets=store_targets,
         )
         root = Path.cwd()
         if running_test() is None:
@@ -122,6 +127,7 @@ class Lab:
         seeds: int | None = None,
         validation: float | None = None,
         stop_early: bool | None = None,
+        keep: Keep | None = None,
     ) -> Results:
         """Fit and score each algorithm on the same splits of each dataset.
 
@@ -150,6 +156,8 @@ class Lab:
         stop_early : bool, optional
             False fits every fold now. True fits a few, and the rest only as they are needed. By
             default that is done under pytest, if no `cv` is given.
+        keep : mapping of names to functions, optional
+            Each is called with every fitted model. ``results.kept()`` has what they return.
 
         Returns
         -------
@@ -167,7 +175,7 @@ class Lab:
         check_share(validation)
         stopping = self._session.resolver.settings.stopping(stop_early, default_cv=cv is None)
         options = self._options("evaluate", metrics, timeout, score_train)
-        options = replace(options, stopping=stopping)
+        options = replace(options, stopping=stopping, keepers=keepers_of(keep))
         estimators, data = _named(algorithms), list(named_datasets(datasets).values())
         crossed = [factors] if isinstance(factors, Factor) else list(factors)
         cv, scorers = check_cv(cv), options.scorers
@@ -341,13 +349,15 @@ class Lab:
             columns, rows = link.ask(Call("query", (sql, parameters)))
         return pd.DataFrame(rows, columns=columns)
 
-    def results(self, run: int | None = None, *, test: str | None = None) -> Results:
-        """Return what a recorded run used, without fitting anything.
+    def results(
+        self, run: int | Iterable[int] | Literal["all"] | None = None, *, test: str | None = None
+    ) -> Results:
+        """Return what recorded runs used, without fitting anything.
 
         Parameters
         ----------
-        run : int, optional
-            The run's number. The default is the newest.
+        run : int, list of int, or "all", optional
+            The runs' numbers. The default is the newest. Several are joined as by `Results.concat`.
         test : str, optional
             Keep only the tests whose ids contain this.
 

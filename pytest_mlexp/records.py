@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from pytest_mlexp.traits import OWN, Form, Traits, formula_of, traits_of
@@ -64,6 +64,7 @@ class AlgorithmRecord:
     estimator: str  # the qualified name of its class or function
     parameters: Mapping[str, Level]  # by scikit-learn's nested names
     ingredients: Mapping[str, str]  # see Fingerprint.ingredients
+    description: str = ""  # as a call, with the settings that differ from the defaults
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +87,22 @@ class ExperimentRecord:
     factors: Mapping[str, Level]  # a sweep's point too
     seed: int
     ingredients: Mapping[str, str]  # the algorithm's and the factors', with "data"
+    # The factors that only tell it from others, and set nothing: a test's own parameters, for one.
+    tags: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tags", tuple(self.tags))  # JSON makes a list of it
+
+    def tagged(self, tags: Mapping[str, Level]) -> ExperimentRecord:
+        """Return it with more columns, under the same key."""
+        return replace(self, factors={**self.factors, **tags}, tags=(*self.tags, *tags))
+
+    @property
+    def own_factors(self) -> Mapping[str, Level]:
+        """The factors that are no tags."""
+        if not self.tags:
+            return self.factors
+        return {name: level for name, level in self.factors.items() if name not in self.tags}
 
     @property
     def columns(self) -> dict[str, Level]:
@@ -181,6 +198,19 @@ class Design:
     groups: int = 0  # how many the splits keep whole, where that is known
     seeds: int = 1  # the splits recur this often, as further repeats, for models under other seeds
 
+    def cut(self, size: int) -> Design:
+        """Return the design of its first splits, where fitting stopped early."""
+        return replace(self, key=f"{self.whole_key}:{size}", splits=self.splits[:size])
+
+    @property
+    def is_cut(self) -> bool:
+        return self.key != self.whole_key
+
+    @property
+    def whole_key(self) -> str:
+        """Its key before any cut."""
+        return self.key.partition(":")[0]
+
     def first(self, repeats: float | None) -> tuple[Split, ...]:
         """Return the splits of the first repeats, or of all.
 
@@ -191,6 +221,13 @@ class Design:
         whole = tuple(split for split in self.splits if split.repeat < repeats)
         is_halved = repeats < 1 and 10 <= len(whole) < len(self.splits)
         return whole[: len(whole) // 2] if is_halved else whole
+
+
+class Targets(NamedTuple):
+    """What predictions are scored against: a dataset's targets, and the rows of each test part."""
+
+    key: str
+    content: bytes
 
 
 class Fold(NamedTuple):
@@ -206,8 +243,10 @@ class Fold(NamedTuple):
     warnings: str  # JSON, or ""
     kinds: str  # the kinds of prediction kept, joined by commas
     predictions: bytes | None  # None where they were not asked for
-    scores: dict[str, float]  # by metric key; NaN is an undefined score
+    # By metric key: a float, or NaN if it is undefined. For a function of `keep`, its JSON text.
+    scores: dict[str, Any]
     fit_cpu_time: float | None = None
+    last_step_time: float | None = None  # the part of `fit_time` after a pipeline's leading steps
 
     @property
     def kept(self) -> list[str]:
@@ -253,6 +292,8 @@ class Use:
     values: tuple[float, ...]  # for the design's first len(values) splits; none if it failed
     error: str | None = None  # why a sweep's point failed
     basis: Basis = field(default_factory=Basis)
+    targets: str | None = None  # the key of its `Targets`, if they were stored
+    kept: Mapping[str, str] = field(default_factory=dict)  # the keys of `keep`'s functions, by name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -325,6 +366,7 @@ Record = (
     | DatasetRecord
     | ExperimentRecord
     | MetricSpec
+    | Targets
     | Fold
     | Rescore
     | Retirement

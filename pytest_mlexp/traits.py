@@ -12,7 +12,7 @@ from typing import NamedTuple
 AVERAGES = ("macro", "micro", "weighted", "samples")
 OWN = "own:"  # before the name of a function that is none of the formulas here
 OWN_TIMER = f"{OWN}timer:"  # before one that measures time
-TIME_METRICS = ("fit_time", "fit_cpu_time", "predict_time")  # every fold has these
+TIME_METRICS = ("fit_time", "fit_cpu_time", "last_step_time", "predict_time")  # of every fold
 # By name, each with its percentage.
 LATENCIES = {f"latency_p{percent}": percent for percent in (50, 90, 95, 99)}
 RECALLS_AT_PRECISION = {f"recall_at_precision_{percent}": percent for percent in range(1, 101)}

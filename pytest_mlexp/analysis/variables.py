@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_mlexp.records import POINT, Level
+from pytest_mlexp.scores.pairing import needed_tags
 from pytest_mlexp.scores.rows import FoldPredictions
 from pytest_mlexp.scores.selection import Selection, values_named
 from pytest_mlexp.scores.series import Series
@@ -32,7 +33,8 @@ def is_sweep(series: Sequence[Series]) -> bool:
 
 def factor_names(series: Sequence[Series]) -> list[str]:
     """Return the factors and sweep dimensions, without a sweep's index."""
-    names = dict.fromkeys(name for one in series for name in one.experiment.factors)
+    own = (name for one in series for name in one.experiment.own_factors)
+    names = dict.fromkeys([*own, *needed_tags(series)])
     return [name for name in names if name != POINT]
 
 

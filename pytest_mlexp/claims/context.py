@@ -24,6 +24,7 @@ class TestContext:
     gating: Gating  # a shared fixture's, while that is being set up
     case: Case | None = None  # if it is one of a parametrized test's, which may share fits
     algorithm_names: Mapping[int, str] = field(default_factory=dict)  # by a parameter's id()
+    parameters: Mapping[str, object] = field(default_factory=dict)  # they become columns
 
     verdicts: list[Verdict] = field(default_factory=list)
     # For each call that left folds for later, what fits those of its results that no claim used.

@@ -20,6 +20,7 @@ from pytest_mlexp.words import command_line
 
 _SELECTING = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob")
 _OPTIONS = (*_SELECTING, "--import-mode", "--mlexp-threads")
+_SWITCHES = ("--mlexp-stop-early", "--mlexp-all-folds")
 
 
 def find_untrusted(arguments: Sequence[str], root: Path) -> str | None:
@@ -30,7 +31,7 @@ def find_untrusted(arguments: Sequence[str], root: Path) -> str | None:
         if option in _OPTIONS:
             trusted = _plain(value if joined else next(words, "-"))
         else:
-            trusted = word == "--mlexp-stop-early" or _is_test_path(word, root)
+            trusted = word in _SWITCHES or _is_test_path(word, root)
         if not trusted:
             return word
     return None

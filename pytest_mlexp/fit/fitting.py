@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from pytest_mlexp.fit.boosting import validation
 from pytest_mlexp.fit.boosting.translation import Translation, prepare
 from pytest_mlexp.fit.groups import given_groups
 from pytest_mlexp.fit.job import DELIVERY_SECONDS, Caught, Fit, Job, drain
+from pytest_mlexp.fit.keeping import Keeper
 from pytest_mlexp.fit.predictions import best_response
 from pytest_mlexp.fit.responses import WantedResponses, respond
 from pytest_mlexp.fit.shortcuts import ensembles
@@ -117,6 +119,8 @@ class FoldJob(Job):
                 fit = Fit(
                     experiment=member, split=split, fit_time=fit_time, warnings=warned, truth=truth
                 )
+                if member == largest:
+                    fit.last_step_time = self._last_step_time(model, seconds)
                 with self._blaming(member, split):
                     for part, wanted in self._wanted.items():
                         respond(own, fit, part, stage, wanted, self.problem, shares_rows=bool(size))
@@ -229,6 +233,13 @@ class FoldJob(Job):
                 model.fit(X, y, **weights, **groups, **evaluation)
             return model, translation, clock.since(started)
 
+    def _last_step_time(self, model: Any, seconds: clock.Seconds) -> float | None:
+        """A pipeline that was fitted in one piece has none, or NaN where one was asked for."""
+        if not isinstance(model, Pipeline):
+            return seconds.wall
+        is_asked = any(each.record.identity == "last_step_time" for each in self.scorers)
+        return math.nan if is_asked else None
+
     def _targets(self, step: _Step, train: Rows) -> Any:
         return train.y.copy() if step.takes_plain_targets else targets_of(self.table, train)
 
@@ -236,6 +247,9 @@ class FoldJob(Job):
         names = self.chains[fit.experiment].names
         for scorer in self._model_scorers:
             model = Pipeline(list(zip(names, (*stage.steps, last), strict=True))) if names else last
+            if isinstance(scorer, Keeper):
+                fit.scores[scorer.record.key] = scorer.read(model)
+                continue
             part = rows[scorer.record.part]
             own = replace(part, X=copied(part.X), y=targets_of(self.table, part))
             fit.scores[scorer.record.key] = scoring.score_model(scorer, model, own)
@@ -259,8 +273,8 @@ class FoldJob(Job):
                     fit.scores[scorer.record.key] = score
 
     def _compared(self, scores: Mapping[str, float]) -> Mapping[str, float]:
-        # A time varies, and so does the size of a model that holds a date.
-        records = [each.record for each in self._model_scorers]
+        # A time varies, and so may what is kept, and the size of a model that holds a date.
+        records = [each.record for each in self._model_scorers if not isinstance(each, Keeper)]
         return {each.key: scores[each.key] for each in records if not each.traits.is_cost}
 
     @cached_property

@@ -40,11 +40,12 @@ class Fit:
     experiment: int
     split: int
     fit_time: Seconds | None
+    last_step_time: float | None = None
     predict_time: float | None = None
     warnings: Caught
     arrays: predictions.Arrays = field(default_factory=dict)
     kinds: list[str] = field(default_factory=list)
-    scores: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
     counts: tuple[int, int, int, int] | None = None
     truth: Mapping[Part, Rows] = field(default_factory=dict)
 
@@ -235,6 +236,7 @@ class Job(ABC):
             predictions.encode(fit.arrays),
             fit.scores,
             fit.fit_time.cpu if fit.fit_time else None,
+            fit.last_step_time,
         )
         is_check = place in self.checks
         return FittedFold(

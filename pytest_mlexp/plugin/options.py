@@ -42,6 +42,7 @@ def add(parser: pytest.Parser) -> None:
     for name, (metavar, text) in _WITH_INI_KEY.items():
         group.addoption(_flag(name), metavar=metavar, help=text)
         parser.addini(f"mlexp_{name}", text)
+    parser.addini("mlexp_store_targets", "store the datasets' targets too", "bool", default=False)
     for name, text in _SWITCHES.items():
         group.addoption(_flag(name), action="store_true", help=text)
     group.addoption(
@@ -102,6 +103,7 @@ def read_settings(config: pytest.Config) -> Settings:
         fresh=config.getoption("mlexp_fresh"),
         stop_early=config.getoption("mlexp_stop_early"),
         all_folds=config.getoption("mlexp_all_folds"),
+        store_targets=config.getini("mlexp_store_targets"),
         under_pytest=True,
         dask=_option_or_ini(config, "dask") or None,
         debug_fold=config.getoption("mlexp_fold"),

@@ -58,6 +58,7 @@ class Runner:
         self._test: TestContext | None = None
         self._checked = 0  # how many of its verdicts have had their chance to be looked at
         self._shared: list[Verdict] = []  # made by fixtures that outlive one test
+        self._reached: dict[str, set[str]] = {}  # by fixture: itself, and all that it takes
         self._process = os.getpid()
         self._siblings = Siblings()
         self._gates = Gates(config, role.settings, lambda: role.link, role.checkout)
@@ -105,6 +106,7 @@ class Runner:
             case=self._siblings.start(item),
             gating=self._gates.of_test(item),
             algorithm_names=parametrize.algorithm_names(item),
+            parameters=_own_parameters(item),
         )
 
     @pytest.hookimpl(wrapper=True)
@@ -130,9 +132,14 @@ class Runner:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
-        test = self._test
+        test, name = self._test, fixturedef.argname
         if test is None or fixturedef.scope == "function":
             return (yield)
+        # It outlives the test, so only the parameters that it depends on describe its results.
+        taken = (self._reached.get(each, {each}) for each in fixturedef.argnames)
+        reached = self._reached[name] = {name}.union(*taken)
+        parameters = test.parameters
+        test.parameters = {key: value for key, value in parameters.items() if key in reached}
         verdicts, waiting = len(test.verdicts), len(self._attempts.waiting)
         outer, test.gating = test.gating, self._gates.of_fixture(self._item, fixturedef, request)
         deferred = len(test.deferred)
@@ -147,6 +154,7 @@ class Runner:
             test.gating = outer
             self._shared += test.verdicts[verdicts:]
             del test.verdicts[verdicts:], test.deferred[deferred:]
+            test.parameters = parameters
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, object, object]:
@@ -210,6 +218,14 @@ class Runner:
     def _current(self) -> TestContext:
         assert self._test is not None
         return self._test
+
+
+def _own_parameters(item: pytest.Item) -> dict[str, object]:
+    """Return a test's parameters, but for the algorithm that its marker has named."""
+    if not hasattr(item, "callspec"):
+        return {}
+    named = parametrize.algorithm_names(item)
+    return {name: value for name, value in item.callspec.params.items() if id(value) not in named}
 
 
 def _complete(deferred: list[Callable[[], None]]) -> None:

@@ -26,5 +26,8 @@ def subtract(a: Selection, b: Selection) -> Selection:
         name = f"{operand(left.algorithm)} - {operand(right.algorithm)}"
         label = " - ".join(arm.qualify(operand(one.label), shared) for arm, one in ((a, x), (b, y)))
         algorithm = left.algorithm if same_names else name
-        differences.append(combine(label, [(1, x), (-1, y)], algorithm=algorithm, factors=factors))
+        own = {*left.own_factors, *right.own_factors}
+        tags = [name for name in factors if name not in own]
+        names = {"algorithm": algorithm, "factors": factors, "tags": tags}
+        differences.append(combine(label, [(1, x), (-1, y)], **names))
     return Selection(tuple(differences), tuple(shared), leave_out_failed=not (a.failed or b.failed))

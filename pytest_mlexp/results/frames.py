@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import POINT
 from pytest_mlexp.scores.pairing import require_selected, varying
 from pytest_mlexp.scores.rows import FoldPredictions
@@ -56,7 +58,33 @@ def mean_table(series: Sequence[Series], scores: Sequence[Floats]) -> pd.DataFra
         rows.setdefault(key, {})[experiment.algorithm] = float(values.mean())
     index = pd.MultiIndex.from_tuples(list(rows), names=["dataset", *factors])
     table = pd.DataFrame(list(rows.values()), index=index if factors else index.get_level_values(0))
-    return table.rename_axis(columns="algorithm")
+    sizes = sorted({len(values) for values in scores})
+    table.attrs["folds"] = sizes[0]
+    if not any(one.design.is_cut for one in series):
+        return table.rename_axis(columns="algorithm")
+    folds = " to ".join(map(str, dict.fromkeys([sizes[0], sizes[-1]])))
+    return table.rename_axis(columns=f"algorithm ({folds} folds)")
+
+
+def kept_frame(series: Sequence[Series]) -> pd.DataFrame:
+    """Return a row a fold, with a column for each function of `keep`."""
+    rows = []
+    for one in series:
+        (_, fitted, _), *others = one.terms
+        if others:
+            raise UsageError(f"{one.label} is a difference: only its arms have kept values.")
+        experiment = one.experiment
+        for split, texts in zip(one.design.splits, fitted.table.kept(fitted), strict=True):
+            if not texts:
+                raise UsageError(
+                    f"Nothing was kept of {experiment.label}. Give evaluate, say, "
+                    'keep={"best": lambda model: model.best_params_}.'
+                )
+            row = {**experiment.columns, "repeat": split.repeat, "fold": split.fold}
+            for name, text in texts.items():
+                row[f"kept_{name}" if name in row else name] = json.loads(text)
+            rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def prediction_frame(series: Sequence[Series]) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from pytest_mlexp.fit import predictions, trials
 from pytest_mlexp.hashing import unique_key
 from pytest_mlexp.records import Basis, Claim, Fold, MetricSpec, Part, Use
 from pytest_mlexp.results.deferral import Deferral
+from pytest_mlexp.results.tags import with_tags
 from pytest_mlexp.reuse.cases import Case
 from pytest_mlexp.reuse.request import FoldRequest
 from pytest_mlexp.reuse.rescoring import decoded
@@ -32,6 +33,7 @@ from pytest_mlexp.scores.series import (
     ScoreTable,
     Series,
 )
+from pytest_mlexp.scores.targets import pack_targets, targets_key
 from pytest_mlexp.spec import metrics
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 from pytest_mlexp.spec.halves import DRAWS, on_halves
@@ -62,6 +64,7 @@ class CallOptions:
     stopping: Stopping = "never"
     # Plans a sweep again. Its points depend on the seed, and not only its splits and models.
     replan: Callable[[Planner], Iterable[list[Experiment]]] | None = None
+    keepers: tuple[Scorer, ...] = ()  # the functions of `keep`
 
 
 class LiveRefitter:
@@ -95,13 +98,15 @@ class LiveRefitter:
 
     def run(self, experiments: Sequence[Experiment]) -> list[Series]:
         """Get the first scores, or all, and return a series for each experiment."""
+        if self._test and self._test.parameters:
+            experiments = with_tags(experiments, self._test.parameters)
         if not self._scorers and not self._options.of_function:
             self._choose_default(experiments)
         if self._options.stopping == "never":
             return self._start(experiments, None)
         if self._is_copy:
             return self._start(experiments, FIRST_LOOK)
-        deferral = self._deferral = Deferral(experiments, self._asked())
+        deferral = self._deferral = Deferral(experiments, [*self._asked(), *self._options.keepers])
         is_pooled = any(scorer.always_pooled for scorer in self._asked())
         series = self._start(experiments, 1 if is_pooled else FIRST_LOOK)
         inputs = set().union(*self._inputs.values())
@@ -243,6 +248,14 @@ class LiveRefitter:
             values = {name: (kind, arrays[kind]) for name, kind in kept.items() if kind}
             yield fold_predictions(experiment, position, part, values)
 
+    def kept(self, series: Series) -> list[Mapping[str, str]]:
+        experiment, keepers = self._experiments[series], self._options.keepers
+        request = self._request(self._asked(), None)
+        resolving = self._resolver.resolve([experiment], request, earlier=self._read_by([series]))
+        [(_, folds)] = self._as_evaluated(lambda: list(resolving))
+        assert not isinstance(folds, str)
+        return [{k.record.name: fold.scores[k.record.key] for k in keepers} for fold in folds]
+
     def pool(self, series: Series, metric: str, part: Part, repeats: float | None) -> Floats:
         whole = repeats and math.ceil(repeats)
         self.fill([series], metric, part, whole, for_claim=False)
@@ -354,10 +367,11 @@ class LiveRefitter:
 
     def _request(self, scorers: Sequence[Scorer], repeats: float | None) -> FoldRequest:
         options = self._options
+        any_metric = self._resolver.settings.store_targets or not options.scorers
         return FoldRequest(
-            scorers=tuple(scorers),
+            scorers=(*scorers, *options.keepers),
             # A fitted model may change as it predicts, and can then not be asked again.
-            keep_all=options.parts if options.call == "score" or not options.scorers else (),
+            keep_all=options.parts if options.call == "score" or any_metric else (),
             repeats=repeats,
             timeout=options.timeout,
             case=options.case,
@@ -425,6 +439,13 @@ class LiveRefitter:
                     "time."
                 )
 
+    def _stored_targets(self, experiment: Experiment) -> str | None:
+        """Have an experiment's targets stored if that was asked for, and return their key."""
+        key = targets_key(experiment) if self._resolver.settings.store_targets else None
+        if key and self._resolver.is_new(key) and (record := pack_targets(key, experiment)):
+            self._resolver.link.send(messages.Save([record]))
+        return key
+
     def _basis(self, series: Series, scorer: Scorer, values: Floats) -> Basis:
         data = self._experiments[series].data
         if data is None or not len(values):
@@ -474,6 +495,8 @@ class LiveRefitter:
                     values=tuple(values.tolist()),
                     error=series.error,
                     basis=basis,
+                    targets=self._stored_targets(self._experiments[series]),
+                    kept={each.record.name: each.record.key for each in self._options.keepers},
                 )
             )
         return uses

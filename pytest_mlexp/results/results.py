@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from html import escape
 from typing import Any, NoReturn
@@ -32,7 +32,8 @@ from pytest_mlexp.results.difference import subtract
 from pytest_mlexp.results.slices import Slices
 from pytest_mlexp.scores.combination import on_training_part
 from pytest_mlexp.scores.imported import import_scores
-from pytest_mlexp.scores.pairing import levels_of, listing, varying
+from pytest_mlexp.scores.joining import join_selections
+from pytest_mlexp.scores.pairing import aligned, levels_of, listing, varying
 from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
 from pytest_mlexp.scores.slicing import Bins, Slicing
@@ -83,6 +84,34 @@ class Results:
             They have scores alone, and no predictions.
         """
         return cls(import_scores(frame, metric, greater_is_better))
+
+    @classmethod
+    def concat(cls, results: Iterable[Results]) -> Results:
+        """Join the results of several calls or runs.
+
+        An experiment that is in several of them counts once. Where one name stands for several
+        algorithms, they become "tree v1", "tree v2" and so on. Sweeps' points are numbered anew.
+
+        Parameters
+        ----------
+        results : iterable of Results
+            Oldest first, since versions are numbered in this order.
+
+        Returns
+        -------
+        Results
+            Where nothing else tells two experiments apart, they have the column `root_seed`,
+            `data_version` or `splits_version`.
+
+        Examples
+        --------
+        >>> both = Results.concat([before, after])  # doctest: +SKIP
+        >>> assert both["tree v2"].beats(both["tree v1"])  # doctest: +SKIP
+        """
+        given = list(results) if isinstance(results, Iterable) else []
+        if not given or not all(isinstance(each, Results) for each in given):
+            raise UsageError("Results.concat takes a list of Results, as in concat([a, b]).")
+        return cls(join_selections([each._selection for each in given]))
 
     # Selecting
 
@@ -292,6 +321,17 @@ class Results:
             Each has its `repeat`, its `fold`, its `row` in the dataset and the true value `y`.
         """
         return frames.prediction_frame(self._arm().working)
+
+    def kept(self) -> pd.DataFrame:
+        """Return what the functions of ``evaluate(keep=...)`` took from each fitted model.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a fold, and a column for each function. Arrays have become lists.
+        """
+        self.values()  # fits any deferred folds in parallel
+        return frames.kept_frame(self.series)
 
     def ranking(
         self, metric: str | None = None, *, alpha: float = 0.05, test: PostHoc = "wilcoxon"
@@ -602,7 +642,8 @@ class Results:
         return announce(*gate.no_regression(self._arm(), margin, strict, options, running_test()))
 
     def _arm(self) -> Selection:
-        return self._selection.complete()
+        whole = self._selection.complete()
+        return replace(whole, series=tuple(aligned(whole.series)))
 
     def _rival(self, other: object) -> Any:
         if isinstance(other, str):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Level
@@ -22,9 +24,31 @@ def levels_of(series: Iterable[Series], name: str) -> list[Level]:
 
 
 def varying(series: Sequence[Series]) -> list[str]:
-    """Return which of "algorithm" and the factors take more than one value."""
+    """Return which of "algorithm" and the factors take more than one value, and the needed tags."""
     names = dict.fromkeys(name for one in series for name in one.crossed_factors)
-    return [name for name in ("algorithm", *names) if len(levels_of(series, name)) > 1]
+    mixed = [name for name in ("algorithm", *names) if len(levels_of(series, name)) > 1]
+    return list(dict.fromkeys([*mixed, *needed_tags(series)]))
+
+
+def needed_tags(series: Sequence[Series]) -> list[str]:
+    """Return the tags that tell series apart. One that only picks the dataset, say, does not."""
+    tags = dict.fromkeys(name for one in series for name in one.experiment.tags)
+    if not tags:
+        return []
+    labels: list[Hashable] = [
+        (one.experiment.algorithm, one.unit, frozenset(one.crossed_factors.items()))
+        for one in series
+    ]
+    needed = []
+    for tag in tags:
+        finer: list[Hashable] = [
+            (label, level_of(one, tag) if tag in one.experiment.tags else None)
+            for label, one in zip(labels, series, strict=True)
+        ]
+        if len(set(finer)) > len(set(labels)):
+            needed.append(tag)
+            labels = finer
+    return needed
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:
@@ -70,17 +94,40 @@ def pair(a: Sequence[Series], b: Sequence[Series]) -> list[tuple[Series, Series]
                 f"{listing(missing)}. Evaluate both sides on the same datasets and levels, or "
                 "select those that they share with where()."
             )
-    pairs = [(one, other) for key in left for one in left[key] for other in right[key]]
-    for one, other in pairs:
-        require_paired(one, other)
+    pairs = []
+    for key in left:
+        for both in itertools.product(left[key], right[key]):
+            one, other = aligned(both)
+            require_paired(one, other)
+            pairs.append((one, other))
     return pairs
+
+
+def aligned(series: Sequence[Series]) -> list[Series]:
+    """Cut stored series that stopped early to the splits that all on the same design have."""
+    sizes: dict[str, int] = {}
+    for one in series:
+        key, size = one.design.whole_key, len(one.design.splits)
+        sizes[key] = min(size, sizes.get(key, size))
+    return [_shortened(one, sizes[one.design.whole_key]) for one in series]
+
+
+def _shortened(series: Series, size: int) -> Series:
+    if size == len(series.design.splits):
+        return series
+    terms = tuple(t._replace(series=t.series.table.shortened(t.series, size)) for t in series.terms)
+    if series.derived is None:
+        return terms[0].series
+    return replace(
+        series, design=terms[0].series.design, derived=series.derived._replace(terms=terms)
+    )
 
 
 def _are_two_variants(a: Sequence[Series], b: Sequence[Series]) -> bool:
     """Whether each side is one dataset, split like the other's, as in an ablation of features."""
     units = [{one.unit for one in side} for side in (a, b)]
     single = len(units[0]) == len(units[1]) == 1
-    return single and units[0] != units[1] and a[0].design.key == b[0].design.key
+    return single and units[0] != units[1] and a[0].design.whole_key == b[0].design.whole_key
 
 
 def _group(
@@ -94,7 +141,7 @@ def _group(
         if identity in seen:
             raise UsageError(
                 f"These results hold {one.label} on {unit} more than once, from different "
-                "evaluations. Select the results of one."
+                "evaluations. Select the results of one, or join them with Results.concat."
             )
         seen.add(identity)
         groups[unit, *(f"{name}={level_of(one, name)!r}" for name in by)].append(one)

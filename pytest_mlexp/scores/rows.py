@@ -76,13 +76,13 @@ def fold_predictions(
         y=rows.y,
         weights=rows.sample_weight,
         groups=None if clusters is None else clusters[rows.positions],
-        values={name: _readable(name, *kept, problem) for name, kept in stored.items()},
+        values={name: readable(name, *kept, problem) for name, kept in stored.items()},
         problem=problem,
         is_treated=any(not np.array_equal(level, 0) for _, level in treatment.levels),
     )
 
 
-def _readable(name: str, kind: str, values: NDArray[Any], problem: Problem) -> NDArray[Any]:
+def readable(name: str, kind: str, values: NDArray[Any], problem: Problem) -> NDArray[Any]:
     if problem.classes is None:
         return values
     if name == "predict":

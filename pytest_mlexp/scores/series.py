@@ -22,6 +22,8 @@ from pytest_mlexp.spec.experiments import Experiment
 from pytest_mlexp.spec.metrics import Scorer
 from pytest_mlexp.stats.rounding import Floats
 
+OLD_TIMES = "A claim about {} needs times measured now; make it in a test."
+
 Characteristics = Mapping[str, float | None]
 
 
@@ -64,6 +66,7 @@ class Series:
     error: str | None = None  # why a sweep's point failed; it then has no scores
     slice: str | None = None  # names the test rows that were scored, if not all were
     derived: WeightedSum | None = None
+    run: int | None = None  # the first that used it, if it was read from the database
 
     @property
     def label(self) -> str:
@@ -87,8 +90,8 @@ class Series:
 
     @property
     def crossed_factors(self) -> Mapping[str, Level]:
-        """Its level of each factor. A sweep's dimensions only describe its point, so are none."""
-        return {} if self.in_sweep else self.experiment.factors
+        """Its level of each factor. Tags and a sweep's dimensions only describe it, so are none."""
+        return {} if self.in_sweep else self.experiment.own_factors
 
     def characteristics(self) -> Characteristics:
         """Describe its dataset."""
@@ -164,7 +167,7 @@ class ScoreTable:
         if self.refitter:
             self.refitter.fill(series, metric, part, repeats, for_claim=for_claim)
         elif for_claim and self.metric(metric).is_time:
-            raise UsageError(f"A claim about {metric} needs times measured now; make it in a test.")
+            raise UsageError(OLD_TIMES.format(metric))
         scores = []
         for one in series:
             values, wanted = self.column(one, metric, part).values, len(one.design.first(repeats))
@@ -183,6 +186,14 @@ class ScoreTable:
         if self.column(series, metric, part).basis.pooled:
             return self.scores([series], metric, part, repeats)[0]
         return self.refitter_for("predictions to pool").pool(series, metric, part, repeats)
+
+    def kept(self, series: Series) -> list[Mapping[str, str]]:
+        """Return, for each split, the JSON that each function of `keep` gave."""
+        return self.refitter_for("kept values").kept(series)
+
+    def shortened(self, series: Series, size: int) -> Series:
+        """Return the series on its first splits, if stored runs may have stopped early."""
+        return series
 
     def characteristics(self, series: Series) -> Characteristics:
         """Describe a series' dataset. They are computed when first asked for."""
@@ -231,6 +242,9 @@ class Refitter(Protocol):
 
     def pool(self, series: Series, metric: str, part: Part, repeats: float | None) -> Floats:
         """Score each repeat's predictions as one, and give that score to each of its splits."""
+
+    def kept(self, series: Series) -> list[Mapping[str, str]]:
+        """See `ScoreTable.kept`."""
 
     def halves(self, series: Sequence[Series], metric: str, *, pooled: bool) -> Floats:
         """Cross-validate on random halves of the rows. Return the means: series x draws x 2."""

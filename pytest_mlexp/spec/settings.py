@@ -23,6 +23,7 @@ class Settings:
     fresh: bool = False
     stop_early: bool = False
     all_folds: bool = False
+    store_targets: bool = False
     under_pytest: bool = False
     timeout: float | None = None
     threads: int = 1

@@ -103,6 +103,7 @@ _KINDS: dict[str, Any] = {
     "DatasetRecord": records.DatasetRecord,
     "ExperimentRecord": records.ExperimentRecord,
     "MetricRecord": records.MetricSpec,
+    "Targets": records.Targets,
     "Fold": Fold,
     "Rescore": records.Rescore,
     "Retirement": records.Retirement,
@@ -115,6 +116,7 @@ _TAGS = {kind: tag for tag, kind in _KINDS.items()}
 _NESTED: dict[type, Any] = {
     Start: _start,
     Fold: _fold,
+    records.Targets: lambda fields: records.Targets(fields[0], base64.b64decode(fields[1])),
     records.Failure: lambda fields: records.Failure(fields[0], Split(*fields[1]), *fields[2:]),
     Use: _use,
     Claim: claim_from,

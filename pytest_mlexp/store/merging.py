@@ -10,7 +10,7 @@ from pytest_mlexp.store.entries import Finish, RunEntry, Segment, Start
 from pytest_mlexp.store.pruning import delete_runs
 from pytest_mlexp.store.store import Store
 from pytest_mlexp.store.tables import catalogue, schema
-from pytest_mlexp.store.tables.folds import place, read_folds, upsert_folds
+from pytest_mlexp.store.tables.folds import FOLD_VALUES, place, read_folds, upsert_folds
 from pytest_mlexp.store.tables.rows import chunks, execute, key_ids, real, short_id
 from pytest_mlexp.store.writing import SEGMENT_LENGTH, write_segment
 
@@ -43,6 +43,9 @@ def merge(target: Store, source: Store) -> Merged:
                 records = read(connection, keys)
             with target.database.writing() as connection:
                 catalogue.write_catalogue(connection, (records[key] for key in keys))
+    for key in _keys(source, schema.targets):  # one at a time, since they can be large
+        with target.database.writing() as connection:
+            catalogue.write_catalogue(connection, source.targets([key]).values())
     ours, theirs = _runs(target), _runs(source)
     for key, (run_id, written, _) in theirs.items():
         if key not in ours or ours[key][1] < written:
@@ -129,13 +132,15 @@ def _copy_folds(
 
 
 def _agree(ours: Mapping[str, float], theirs: Mapping[str, float]) -> bool:
-    return all(real(ours[metric]) == real(theirs[metric]) for metric in ours.keys() & theirs.keys())
+    scores = (key for key in ours.keys() & theirs.keys() if not isinstance(ours[key], str))
+    return all(real(ours[key]) == real(theirs[key]) for key in scores)
 
 
 def _delete_scores(connection: Connection, fold: Fold) -> None:
     experiment_id = key_ids(connection, [fold.experiment])[fold.experiment]
-    execute(
-        connection,
-        "DELETE FROM mlexp_score WHERE experiment_id = ? AND split_id = ? AND inputs_id = ?",
-        (experiment_id, short_id(fold.split.key), short_id(fold.inputs)),
-    )
+    for table in FOLD_VALUES:
+        execute(
+            connection,
+            f"DELETE FROM {table} WHERE experiment_id = ? AND split_id = ? AND inputs_id = ?",
+            (experiment_id, short_id(fold.split.key), short_id(fold.inputs)),
+        )

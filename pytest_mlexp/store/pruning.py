@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.store.store import Store
+from pytest_mlexp.store.tables.folds import FOLD_VALUES
 from pytest_mlexp.store.tables.history import read_run_ids, read_running
 from pytest_mlexp.store.tables.rows import execute
 
@@ -76,15 +77,15 @@ def delete_runs(connection: Connection, condition: str) -> None:
 
 
 def _delete_experiments(connection: Connection, needed: str) -> None:
-    for table in ("score", "factor", "fold"):
+    for table in ("score", "kept", "factor", "fold"):
         execute(connection, f"DELETE FROM mlexp_{table} WHERE experiment_id NOT IN ({needed})")
     execute(connection, f"DELETE FROM mlexp_experiment WHERE id NOT IN ({needed})")
 
 
 def _delete_spent(connection: Connection, spent: str) -> None:
     place, folds = "experiment_id, split_id, inputs_id", f"FROM mlexp_fold WHERE {spent}"
-    scores = f"FROM mlexp_score WHERE ({place}) IN (SELECT {place} {folds})"
-    for rows in (scores, folds):
+    values = (f"FROM {table} WHERE ({place}) IN (SELECT {place} {folds})" for table in FOLD_VALUES)
+    for rows in (*values, folds):
         execute(connection, f"DELETE {rows}", _UNSEEN)
 
 
@@ -94,5 +95,6 @@ def _delete_unused(connection: Connection) -> None:
         ("parameter", "algorithm_id", "id FROM mlexp_algorithm"),
         ("dataset", "id", "dataset_id FROM mlexp_experiment WHERE dataset_id IS NOT NULL"),
         ("design", "id", "design_id FROM mlexp_use"),
+        ("targets", "id", "k.id FROM mlexp_use u JOIN mlexp_key k ON k.key = u.targets"),
     ):
         execute(connection, f"DELETE FROM mlexp_{table} WHERE {column} NOT IN (SELECT {used})")

@@ -18,6 +18,7 @@ from pytest_mlexp.records import (
     Fold,
     Record,
     Run,
+    Targets,
     Use,
 )
 from pytest_mlexp.store.backends.database import Answer, Parameters, Refused
@@ -31,7 +32,9 @@ from pytest_mlexp.store.tables.uses import read_predecessors, read_uses
 from pytest_mlexp.store.tables.views import VIEWS
 from pytest_mlexp.store.writer import Writer
 
-_AGGREGATE = re.compile(r"\b(avg|sum|total|min|max)\s*\([^)]*\b(value|mean)\b", re.IGNORECASE)
+_AGGREGATE = re.compile(
+    r"\b(avg|sum|total|min|max|median|variance|stddev)\s*\([^)]*\b(value|mean)\b", re.IGNORECASE
+)
 _LAST_RUN_ID = 2**31 - 1
 
 
@@ -275,6 +278,11 @@ class Store:
         """Return those of the datasets that are recorded, with their characteristics, by key."""
         with self.reading() as connection:
             return catalogue.read_datasets(connection, keys)
+
+    def targets(self, keys: Iterable[str]) -> dict[str, Targets]:
+        """Return those of the targets that are stored, by key."""
+        with self.reading() as connection:
+            return catalogue.read_targets(connection, keys)
 
 
 def _builtin(value: object) -> object:

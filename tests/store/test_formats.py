@@ -79,6 +79,8 @@ def test_a_database_of_each_format_opens_whole(location, format):
         assert store.datasets(["iris-key"])["iris-key"].characteristics["n_rows"] == 100
         assert sorted(store.folds(["e"], predictions=True)) == records[4:6]
         assert store.uses(1) + store.failures(1) + store.claims(1) == records[6:]
+        described = "select kind, n_splits, parameters ->> 'criterion' from means join designs"
+        assert samples.rows(store, f"{described} using (design_id)") == [("kfold", 2, "gini")]
         assert store.predecessor(samples.experiment("new", factors={"label_noise": 0.2}))
         assert samples.record(store, samples.one_of_each("second"), "second") == 2
         assert samples.rows(store, "select count(*), sum(value) from all_scores") == [(2, 1.25)]

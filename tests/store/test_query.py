@@ -1,3 +1,6 @@
+import statistics
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -85,3 +88,28 @@ def test_sqlite_can_unpack_json(path):
 def test_a_wrong_column_lists_the_right_ones(store):
     with pytest.raises(UsageError, match=r"(?s)score\b.*scores\(run_id, algorithm, dataset"):
         store.query("select score from scores")
+
+
+def test_both_databases_have_the_same_aggregates(store):
+    samples.record(store, [samples.use([0.25, 1, 0.5, float("nan"), 4])])
+    sql = "select variance(value), stddev(value), median(value), sum(undefined) from scores"
+    values = [0.25, 1, 0.5, 4]
+
+    expected = (statistics.variance(values), statistics.stdev(values), 0.75, 1)
+    assert samples.rows(store, sql) == [pytest.approx(expected)]
+    assert samples.rows(store, sql + " where value = 4") == [(None, None, 4, 0)]
+    assert samples.rows(store, sql + " where value = 5") == [(None,) * 4]
+
+
+def test_means_have_their_parameters_and_their_design(store):
+    other = replace(samples.design(1), kind="holdout", splits=(samples.split(7),))
+    uses = [samples.use([0.5, 0.75]), samples.use([1], design=other)]
+    samples.record(store, [samples.algorithm(max_depth=3, fill=float("nan")), *uses])
+
+    found = samples.rows(
+        store,
+        "select cast(parameters ->> 'max_depth' as integer), kind, n_splits, n_repeats, n_test, "
+        "mean from means join designs using (design_id) order by mean",
+    )
+
+    assert found == [(3, "kfold", 2, 1, 50, 0.625), (3, "holdout", 1, 1, 50, 1)]

@@ -67,6 +67,9 @@ def test_a_run_that_stopped_early_keeps_its_arms_paired(store):
     results = load_results(store)
 
     assert list((results["tree"] - results["knn"]).frame().value) == [1, 0.5]
+    assert list(results["tree"].frame().value) == [1, 1, 1, 1]
+    assert results.table().columns.name == "algorithm (2 to 4 folds)"
+    assert "stopped when a claim was settled" in str(results["tree"].beats(results["knn"]))
 
 
 def test_failed_points_are_not_dropped(store):
@@ -86,7 +89,7 @@ def test_what_the_database_lacks_is_a_clear_error(store):
     results = load_results(store, test="test_a")
 
     for ask, message in [
-        (load_results(store).mean, "different scores"),
+        (load_results(store).mean, "tree v1, tree v2"),
         (results.predictions, "does not hold the datasets"),
         (lambda: results.mean("f1"), "did not use the metric 'f1'"),
         (lambda: results.mean("fit_time"), "0 of 2 folds"),

@@ -175,9 +175,19 @@ def has_heavy_tails(sample: Sample) -> bool:
     return False
 
 
+def lacks_rows(sample: Sample) -> bool:
+    """Say whether an arm comes from the database, which cannot give its rows."""
+    for one in (term.series for term in sample.terms if term.series.run is not None):
+        try:
+            one.table.refitter_for("rows").by_repeat(one, "predict", "test", 1)
+        except UsageError:
+            return True
+    return False
+
+
 def _first_repeats(sample: Sample) -> list[FoldPredictions]:
     """Return what each arm predicted for the test rows of the first repeat, if that is known."""
-    if sample.is_against_baseline:
+    if sample.is_against_baseline or lacks_rows(sample):
         return []
     arms = [term.series for term in sample.terms if term.part == "test"]
     refitters = [(one, one.table.refitter) for one in arms]

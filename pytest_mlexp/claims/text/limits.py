@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from pytest_mlexp.claims.evidence.rows import depends_on_neighbours, has_heavy_tails
+from pytest_mlexp.claims.evidence.rows import depends_on_neighbours, has_heavy_tails, lacks_rows
 from pytest_mlexp.claims.evidence.sample import Sample
 from pytest_mlexp.claims.finding import DatasetFinding, Finding
 from pytest_mlexp.claims.question import Question
@@ -43,6 +43,18 @@ def limits(finding: Finding, question: Question) -> Iterator[tuple[str | None, s
                 "algorithm is sounder"
             )
             yield HEURISTIC, text
+        if any(row.sample.design.kind != "trials" and lacks_rows(row.sample) for row in rows):
+            text = (
+                "plainer test: these stored results have no rows, to widen the interval by or to "
+                "check for dependence; mlexp_store_targets keeps them"
+            )
+            yield None, text
+    if stopped := [row.label for row in rows if row.sample.design.is_cut]:
+        text = (
+            f"heuristic: fitting on {listing(stopped)} stopped when a claim was settled, and this "
+            "test does not allow for that; --mlexp-all-folds completes the folds"
+        )
+        yield HEURISTIC, text
     if question.metric.is_time and any(len(row.sample.a) == 1 for row in rows):
         yield HEURISTIC, "heuristic: the time was measured once, so leave room for a busy machine"
     yield from _fixed_seeds([row.sample for row in rows])

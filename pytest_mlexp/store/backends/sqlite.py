@@ -15,6 +15,7 @@ from sqlalchemy import Connection, QueuePool, create_engine
 
 from pytest_mlexp.errors import StoreError
 from pytest_mlexp.records import DEFAULT_DATABASE
+from pytest_mlexp.store.backends.aggregates import add_aggregates
 from pytest_mlexp.store.backends.database import (
     LONG_WAIT,
     Answer,
@@ -89,6 +90,7 @@ class SQLite(Database):
         connection.execute("PRAGMA cache_spill = OFF")
         # For a new file. Large predictions are written faster in fewer, larger pages.
         connection.execute("PRAGMA page_size = 16384")
+        add_aggregates(connection)
         return connection
 
     def migrate(self) -> None:

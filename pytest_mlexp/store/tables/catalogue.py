@@ -14,6 +14,7 @@ from pytest_mlexp.records import (
     ExperimentRecord,
     Level,
     MetricSpec,
+    Targets,
 )
 from pytest_mlexp.store.entries import design_from, to_json
 from pytest_mlexp.store.tables import schema
@@ -27,7 +28,7 @@ from pytest_mlexp.store.tables.rows import (
     storable,
 )
 
-Described = AlgorithmRecord | DatasetRecord | ExperimentRecord | MetricSpec | Design
+Described = AlgorithmRecord | DatasetRecord | ExperimentRecord | MetricSpec | Design | Targets
 
 TABLES: dict[type, Table] = {
     AlgorithmRecord: schema.algorithm,
@@ -35,6 +36,7 @@ TABLES: dict[type, Table] = {
     ExperimentRecord: schema.experiment,
     MetricSpec: schema.metric,
     Design: schema.design,
+    Targets: schema.targets,
 }
 
 
@@ -73,7 +75,9 @@ def _columns(record: Described, ids: Mapping[str, int]) -> SqlRow:
     match record:
         case AlgorithmRecord():
             texts = (record.name, record.estimator)
-            return (*map(storable, texts), to_json(record.parameters), to_json(record.ingredients))
+            mappings = map(to_json, (record.parameters, record.ingredients))
+            for_sql = levels_json(record.parameters), storable(record.description) or None
+            return (*map(storable, texts), *mappings, *for_sql)
         case DatasetRecord():
             values = (real(record.characteristics.get(name)) for name in CHARACTERISTICS)
             return (storable(record.name), record.task, *values)
@@ -95,7 +99,18 @@ def _columns(record: Described, ids: Mapping[str, int]) -> SqlRow:
                 storable(record.identity),
             )
         case Design():
-            return (to_json(record),)
+            return (to_json(record), *describe_design(record))
+        case Targets():
+            return (record.content,)
+
+
+def describe_design(design: Design) -> SqlRow:
+    """Return the columns of a design that follow its record."""
+    splits = design.splits
+    repeats = len({split.repeat for split in splits})
+    sizes = zip(*((split.n_train, split.n_test) for split in splits), strict=True)
+    means = [sum(each) / len(splits) for each in sizes] or [None, None]
+    return design.kind, len(splits), repeats, design.rows, int(design.grouped), *means
 
 
 def _level(owner: int, name: str, value: Level) -> SqlRow:
@@ -121,8 +136,9 @@ def read_algorithms(connection: Connection, keys: Iterable[str]) -> dict[str, Al
             estimator=estimator,
             parameters=json.loads(parameters),
             ingredients=json.loads(ingredients),
+            description=description or "",
         )
-        for key, _, name, estimator, parameters, ingredients in _read(
+        for key, _, name, estimator, parameters, ingredients, _, description in _read(
             connection, schema.algorithm, keys
         )
     }
@@ -169,4 +185,9 @@ def read_metrics(connection: Connection, keys: Iterable[str]) -> dict[str, Metri
 
 def read_designs(connection: Connection, keys: Iterable[str]) -> dict[str, Design]:
     rows = _read(connection, schema.design, keys)
-    return {key: design_from(json.loads(record)) for key, _, record in rows}
+    return {key: design_from(json.loads(record)) for key, _, record, *_ in rows}
+
+
+def read_targets(connection: Connection, keys: Iterable[str]) -> dict[str, Targets]:
+    rows = _read(connection, schema.targets, keys)
+    return {key: Targets(key, content) for key, _, content in rows}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import nan
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -21,6 +22,8 @@ from pytest_mlexp.store.tables.rows import (
 )
 
 Blobs = dict[tuple[str, str], bytes | None]  # predictions, by split key and inputs
+
+FOLD_VALUES = (schema.score.name, schema.kept.name)  # what must go when its fold goes
 
 _NO_COUNTS = (None,) * 4
 
@@ -53,10 +56,13 @@ def upsert_folds(connection: Connection, changes: Sequence[Fold | Rescore]) -> N
     keys = dict.fromkeys(change.experiment for change in changes)
     keys |= dict.fromkeys({key for change in changes for key in change.scores})
     keys |= dict.fromkeys({change.run for change in changes if isinstance(change, Fold)})
+    if any(isinstance(each, Fold) and each.last_step_time is not None for each in changes):
+        keys[schema.LAST_STEP] = None
     ids = intern(connection, keys)
     folds: dict[SqlRow, SqlRow] = {}
     fitted: dict[SqlRow, SqlRow] = {}
     rescored: dict[SqlRow, SqlRow] = {}
+    kept: dict[SqlRow, SqlRow] = {}
     for change in changes:
         if isinstance(change, Fold):
             at = (ids[change.experiment], short_id(change.split.key), short_id(change.inputs))
@@ -73,27 +79,35 @@ def upsert_folds(connection: Connection, changes: Sequence[Fold | Rescore]) -> N
                 change.kinds,
                 change.predictions,
             )
+            if change.last_step_time is not None:
+                seconds = real(change.last_step_time)
+                fitted[at, schema.LAST_STEP] = (*at, ids[schema.LAST_STEP], seconds)
         else:
             at = (ids[change.experiment], short_id(change.split), short_id(change.inputs))
         scores = fitted if at in folds else rescored
         for metric, value in change.scores.items():
-            scores[at, metric] = (*at, ids[metric], real(value))
+            if isinstance(value, str):
+                kept[at, metric] = (*at, ids[metric], value)
+            else:
+                scores[at, metric] = (*at, ids[metric], real(value))
     insert(
         connection, schema.score, list(rescored.values()), replace=True, source=_WHERE_FOLD_EXISTS
     )
     insert(connection, schema.fold, list(folds.values()), replace=True)
     insert(connection, schema.score, list(fitted.values()), replace=True)
+    insert(connection, schema.kept, list(kept.values()), replace=True)
 
 
 def _retire(connection: Connection, experiment: str, run_key_id: int) -> None:
     for number in key_ids(connection, [experiment]).values():
         folds = "FROM mlexp_fold WHERE experiment_id = ? AND run_key_id <> ?"
-        execute(
-            connection,
-            "DELETE FROM mlexp_score WHERE experiment_id = ? "
-            f"AND (split_id, inputs_id) IN (SELECT split_id, inputs_id {folds})",
-            (number, number, run_key_id),
-        )
+        for table in FOLD_VALUES:
+            execute(
+                connection,
+                f"DELETE FROM {table} WHERE experiment_id = ? "
+                f"AND (split_id, inputs_id) IN (SELECT split_id, inputs_id {folds})",
+                (number, number, run_key_id),
+            )
         execute(connection, f"DELETE {folds}", (number, run_key_id))
 
 
@@ -114,11 +128,14 @@ def read_folds(
     )
     if not rows:
         return []
-    scores = select("metric_id, value", "mlexp_score")
-    names |= keys_by_id(connection, {row[3] for row in rows} | {row[3] for row in scores})
+    values = [row for table in FOLD_VALUES for row in select("metric_id, value", table)]
+    names |= keys_by_id(connection, {row[3] for row in rows} | {row[3] for row in values})
+    scores: dict[SqlRow, dict[str, Any]] = {row[:3]: {} for row in rows}
+    for experiment, split, inputs, metric, value in values:
+        scores[experiment, split, inputs][names[metric]] = nan if value is None else value
     make = tuple.__new__  # twice as fast as a named tuple's constructor
-    folds = {
-        row[:3]: make(
+    return [
+        make(
             Fold,
             (
                 names[row[0]],
@@ -131,15 +148,13 @@ def read_folds(
                 row[17],
                 row[18],
                 row[19],
-                {},
+                own := scores[row[:3]],
                 row[20],
+                own.pop(schema.LAST_STEP, None),
             ),
         )
         for row in rows
-    }
-    for experiment, split, inputs, metric, value in scores:
-        folds[experiment, split, inputs].scores[names[metric]] = nan if value is None else value
-    return list(folds.values())
+    ]
 
 
 def read_predictions(connection: Connection, experiment: str, splits: Iterable[str]) -> Blobs:

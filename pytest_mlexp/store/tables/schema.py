@@ -77,6 +77,8 @@ algorithm = _table(
     "id",
     _required(Integer, "id"),
     _required(Text, "name", "estimator", "parameters", "ingredients"),
+    _optional(Text, "sql_parameters"),  # as JSON that SQL can read, which has no NaN
+    _optional(Text, "description"),
 )
 
 parameter = _table(
@@ -124,7 +126,17 @@ metric = _table(
     _optional(Text, "identity"),
 )
 
-design = _table("design", "id", _required(Integer, "id"), _required(Text, "record"))
+design = _table(
+    "design",
+    "id",
+    _required(Integer, "id"),
+    _required(Text, "record"),
+    _optional(Text, "kind"),
+    _optional(BigInteger, "n_splits", "n_repeats", "n_rows", "grouped"),
+    _optional(Double, "n_train", "n_test"),
+)
+
+targets = _table("targets", "id", _required(Integer, "id"), _required(LargeBinary, "content"))
 
 fold = _table(
     "fold",
@@ -140,6 +152,10 @@ fold = _table(
     _optional(LargeBinary, "predictions"),  # last, so that SQLite reads it only on request
 )
 
+# The last step's time is a row of `score` under this key. As a column of `fold` it would follow the
+# predictions, which SQLite would then read at every lookup.
+LAST_STEP = "last_step_time"
+
 # Here and in `used_score`, a row whose value is NULL is an undefined score: SQLite has no NaN.
 score = _table(
     "score",
@@ -153,7 +169,16 @@ score = _table(
 # Its condition for PostgreSQL is set with that database, since naming a dialect imports it.
 undefined = Index("mlexp_score_undefined", score.c.metric_id, sqlite_where=text("value IS NULL"))
 
-# One metric of one experiment in one run, under the names that the run gave them.
+kept = _table(
+    "kept",
+    "experiment_id split_id inputs_id metric_id",
+    _required(Integer, "experiment_id"),
+    _required(BigInteger, "split_id", "inputs_id"),
+    _required(Integer, "metric_id"),
+    _required(Text, "value"),
+)
+
+# One metric of one experiment on one design in one run, under the names that the run gave them.
 series = _table(
     "series",
     "id",
@@ -164,6 +189,7 @@ series = _table(
     _optional(Double, "mean"),
     _optional(Integer, "pooled"),
     _optional(Double, "support"),
+    _optional(Integer, "design_id"),  # NULL where format 1 put several designs in one series
 )
 Index("mlexp_series_run", series.c.run_id, series.c.experiment_id)
 Index("mlexp_series_label", series.c.label, series.c.run_id)
@@ -187,6 +213,7 @@ use = _table(
     _required(Text, "evaluation", "call", "origin"),
     _optional(Text, "error"),
     _required(LargeBinary, "scores"),
+    _optional(Text, "tags", "targets", "kept"),
 )
 
 failure = _table(

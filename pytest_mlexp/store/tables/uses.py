@@ -11,6 +11,7 @@ from math import nan
 from sqlalchemy import Connection
 
 from pytest_mlexp.records import Basis, ExperimentRecord, MetricSpec, Use
+from pytest_mlexp.store.entries import to_json
 from pytest_mlexp.store.tables import schema
 from pytest_mlexp.store.tables.catalogue import keys_by_id, read_designs, read_experiments
 from pytest_mlexp.store.tables.rows import (
@@ -33,14 +34,16 @@ _IDENTITY += ", greater_is_better, pooled, support"
 
 @dataclass
 class _Series:
-    """The scores of one metric of one experiment that a run has used so far."""
+    """The scores of one metric of one experiment on one design that a run has used so far."""
 
     id: int
+    design: int  # of designs that share splits, the one that added scores last
     scores: PlacedScores = field(default_factory=dict)
 
-    def agrees(self, scores: PlacedScores) -> bool:
-        known = self.scores
-        return not known or all(known.get(at, value) == value for at, value in scores.items())
+    def takes(self, design: int, scores: PlacedScores) -> bool:
+        shared = self.scores.keys() & scores.keys()
+        is_related = bool(shared) or design == self.design
+        return is_related and all(self.scores[at] == scores[at] for at in shared)
 
     def summary(self) -> SqlRow:
         values = [nan if value is None else value for value in self.scores.values()]
@@ -73,13 +76,14 @@ def _identity(use: Use, ids: Mapping[str, int]) -> SqlRow:
 def _known_series(
     connection: Connection, run_id: int, identities: set[SqlRow]
 ) -> defaultdict[SqlRow, list[_Series]]:
-    sql = f"SELECT id, {_IDENTITY} FROM mlexp_series WHERE experiment_id IN ({{}}) AND run_id = ?"
+    sql = f"SELECT id, design_id, {_IDENTITY} FROM mlexp_series"
+    sql += " WHERE experiment_id IN ({}) AND run_id = ?"
     known = defaultdict(list)
     by_id = {}
     for row in sorted(execute_in(connection, sql, {each[0] for each in identities}, run_id)):
-        if row[1:] in identities:
-            by_id[row[0]] = _Series(row[0])
-            known[row[1:]].append(by_id[row[0]])
+        if row[2:] in identities:
+            by_id[row[0]] = _Series(*row[:2])
+            known[row[2:]].append(by_id[row[0]])
     sql = "SELECT * FROM mlexp_used_score WHERE series_id IN ({})"
     for row in execute_in(connection, sql, by_id):
         by_id[row[0]].scores[row[1:4]] = row[4]
@@ -118,20 +122,23 @@ def write_uses(
         if use.basis.pooled:
             scores = _one_a_repeat(scores)
         # One experiment can give two sets of scores in a run, as when a file that it reads changes.
-        series = next((each for each in known[identity] if each.agrees(scores)), None)
+        design_id = ids[design.key]
+        series = next((each for each in known[identity] if each.takes(design_id, scores)), None)
         if series is None:
-            series = _Series(next(new_ids))
+            series = _Series(next(new_ids), design_id)
             known[identity].append(series)
         new = [(series.id, *at, value) for at, value in scores.items() if at not in series.scores]
         if new or not series.scores:
+            series.design = design_id
             changed[series.id] = identity, series
         score_rows += new
         series.scores |= scores
-        links = (run_id, entry, series.id, ids[design.key], use.position)
+        links = (run_id, entry, series.id, design_id, use.position)
         texts = (storable(use.test), use.evaluation, use.call, use.origin, storable(use.error))
-        use_rows.append((*links, *texts, _pack(values)))
+        tags, kept = (to_json(each) if each else None for each in (use.experiment.tags, use.kept))
+        use_rows.append((*links, *texts, _pack(values), tags, use.targets, kept))
     rows = [
-        (each.id, run_id, *identity[:-2], *each.summary(), *identity[-2:])
+        (each.id, run_id, *identity[:-2], *each.summary(), *identity[-2:], each.design)
         for identity, each in changed.values()
     ]
     insert(connection, schema.series, rows, replace=True)
@@ -145,7 +152,8 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
         connection,
         "SELECT s.experiment_id, s.metric_id, u.design_id, s.algorithm, s.dataset, s.factors, "
         "s.metric, s.part, s.greater_is_better, u.test, u.evaluation, u.call, u.origin, "
-        "u.position, u.error, m.identity, s.pooled, s.support, u.scores FROM mlexp_use u "
+        "u.position, u.error, m.identity, s.pooled, s.support, u.tags, u.targets, u.kept, "
+        "u.scores FROM mlexp_use u "
         "JOIN mlexp_series s ON s.id = u.series_id JOIN mlexp_metric m ON m.id = s.metric_id "
         "WHERE u.run_id = ? ORDER BY u.entry",
         (run_id,),
@@ -160,13 +168,13 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
     uses = []
     for row in longest.values():
         metric, part, greater, test, evaluation, call, origin, position, error = row[6:15]
-        identity, pooled, support, scores = row[15:]
+        identity, pooled, support, tags, targets, kept, scores = row[15:]
         uses.append(
             Use(
                 test=test,
                 evaluation=evaluation,
                 call=call,
-                experiment=_named(experiments[keys[row[0]]], *row[3:6]),
+                experiment=_named(experiments[keys[row[0]]], row[3], row[4], row[5], tags),
                 origin=origin,
                 design=designs[keys[row[2]]],
                 metric=MetricSpec(
@@ -180,13 +188,23 @@ def read_uses(connection: Connection, run_id: int) -> list[Use]:
                 values=struct.unpack(f"<{len(scores) // 8}d", scores),
                 error=error,
                 basis=Basis(bool(pooled), support),
+                targets=targets,
+                kept=json.loads(kept) if kept else {},
             )
         )
     return uses
 
 
-def _named(first: ExperimentRecord, algorithm: str, dataset: str, factors: str) -> ExperimentRecord:
-    return replace(first, algorithm=algorithm, dataset=dataset, factors=json.loads(factors))
+def _named(
+    first: ExperimentRecord, algorithm: str, dataset: str, factors: str, tags: str | None = None
+) -> ExperimentRecord:
+    return replace(
+        first,
+        algorithm=algorithm,
+        dataset=dataset,
+        factors=json.loads(factors),
+        tags=json.loads(tags) if tags else (),
+    )
 
 
 def read_predecessors(

@@ -1,9 +1,19 @@
+CREATE FUNCTION public.mlexp_median(double precision[]) RETURNS double precision
+    LANGUAGE sql IMMUTABLE
+    AS $_$SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY x) FROM unnest($1) x$_$;
+CREATE AGGREGATE public.median(double precision) (
+    SFUNC = array_append,
+    STYPE = double precision[],
+    FINALFUNC = public.mlexp_median
+);
 CREATE TABLE public.mlexp_algorithm (
     id integer NOT NULL,
     name text NOT NULL,
     estimator text NOT NULL,
     parameters text NOT NULL,
-    ingredients text NOT NULL
+    ingredients text NOT NULL,
+    sql_parameters text,
+    description text
 );
 CREATE TABLE public.mlexp_key (
     id integer NOT NULL,
@@ -13,7 +23,9 @@ CREATE VIEW public.algorithms AS
  SELECT a.id AS algorithm_id,
     a.name,
     a.estimator,
-    k.key
+    k.key,
+    (a.sql_parameters)::jsonb AS parameters,
+    a.description
    FROM (public.mlexp_algorithm a
      JOIN public.mlexp_key k ON ((k.id = a.id)));
 CREATE TABLE public.mlexp_experiment (
@@ -159,6 +171,27 @@ CREATE VIEW public.datasets AS
     k.key
    FROM (public.mlexp_dataset d
      JOIN public.mlexp_key k ON ((k.id = d.id)));
+CREATE TABLE public.mlexp_design (
+    id integer NOT NULL,
+    record text NOT NULL,
+    kind text,
+    n_splits bigint,
+    n_repeats bigint,
+    n_rows bigint,
+    grouped bigint,
+    n_train double precision,
+    n_test double precision
+);
+CREATE VIEW public.designs AS
+ SELECT mlexp_design.id AS design_id,
+    mlexp_design.kind,
+    mlexp_design.n_splits,
+    mlexp_design.n_repeats,
+    mlexp_design.n_rows,
+    mlexp_design.n_train,
+    mlexp_design.n_test,
+    mlexp_design.grouped
+   FROM public.mlexp_design;
 CREATE TABLE public.mlexp_factor (
     experiment_id integer NOT NULL,
     name text NOT NULL,
@@ -230,11 +263,42 @@ CREATE VIEW public.folds AS
     e.dataset_id,
     e.id AS experiment_id,
     f.split_id,
-    f.inputs_id
+    f.inputs_id,
+    ( SELECT t.value
+           FROM public.mlexp_score t
+          WHERE (((t.experiment_id = f.experiment_id) AND (t.split_id = f.split_id) AND (t.inputs_id = f.inputs_id)) AND (t.metric_id = ( SELECT mlexp_key.id
+                   FROM public.mlexp_key
+                  WHERE (mlexp_key.key = 'last_step_time'::text))))) AS last_step_time
    FROM ((public.mlexp_experiment e
      CROSS JOIN public.mlexp_fold f)
      LEFT JOIN public.mlexp_run r ON ((r.key_id = f.run_key_id)))
   WHERE (f.experiment_id = e.id);
+CREATE TABLE public.mlexp_kept (
+    experiment_id integer NOT NULL,
+    split_id bigint NOT NULL,
+    inputs_id bigint NOT NULL,
+    metric_id integer NOT NULL,
+    value text NOT NULL
+);
+CREATE VIEW public.kept AS
+ SELECT e.algorithm,
+    e.dataset,
+    f.repeat,
+    f.fold,
+    m.name,
+    (v.value)::jsonb AS value,
+    (e.factors)::jsonb AS factors,
+    e.seed,
+    e.algorithm_id,
+    e.dataset_id,
+    e.id AS experiment_id,
+    v.split_id,
+    v.inputs_id
+   FROM (((public.mlexp_kept v
+     CROSS JOIN public.mlexp_experiment e)
+     CROSS JOIN public.mlexp_metric m)
+     CROSS JOIN public.mlexp_fold f)
+  WHERE ((v.experiment_id = e.id) AND (m.id = v.metric_id) AND (f.experiment_id = v.experiment_id) AND (f.split_id = v.split_id) AND (f.inputs_id = v.inputs_id));
 CREATE TABLE public.mlexp_series (
     id integer NOT NULL,
     run_id integer NOT NULL,
@@ -251,7 +315,8 @@ CREATE TABLE public.mlexp_series (
     undefined integer NOT NULL,
     mean double precision,
     pooled integer,
-    support double precision
+    support double precision,
+    design_id integer
 );
 CREATE VIEW public.means AS
  SELECT s.run_id,
@@ -273,13 +338,13 @@ CREATE VIEW public.means AS
     s.pooled,
     ( SELECT m.identity
            FROM public.mlexp_metric m
-          WHERE (m.id = s.metric_id)) AS metric_identity
+          WHERE (m.id = s.metric_id)) AS metric_identity,
+    s.design_id,
+    ( SELECT (a.sql_parameters)::jsonb AS sql_parameters
+           FROM public.mlexp_algorithm a
+          WHERE (a.id = e.algorithm_id)) AS parameters
    FROM (public.mlexp_series s
      JOIN public.mlexp_experiment e ON ((e.id = s.experiment_id)));
-CREATE TABLE public.mlexp_design (
-    id integer NOT NULL,
-    record text NOT NULL
-);
 CREATE TABLE public.mlexp_package (
     run_id integer NOT NULL,
     name text NOT NULL,
@@ -290,6 +355,10 @@ CREATE TABLE public.mlexp_parameter (
     name text NOT NULL,
     number double precision,
     text text
+);
+CREATE TABLE public.mlexp_targets (
+    id integer NOT NULL,
+    content bytea NOT NULL
 );
 CREATE TABLE public.mlexp_use (
     run_id integer NOT NULL,
@@ -302,7 +371,10 @@ CREATE TABLE public.mlexp_use (
     call text NOT NULL,
     origin text NOT NULL,
     error text,
-    scores bytea NOT NULL
+    scores bytea NOT NULL,
+    tags text,
+    targets text,
+    kept text
 );
 CREATE TABLE public.mlexp_used_score (
     series_id integer NOT NULL,
@@ -367,7 +439,8 @@ CREATE VIEW public.scores AS
     s.pooled,
     ( SELECT m.identity
            FROM public.mlexp_metric m
-          WHERE (m.id = s.metric_id)) AS metric_identity
+          WHERE (m.id = s.metric_id)) AS metric_identity,
+    s.design_id
    FROM ((public.mlexp_series s
      CROSS JOIN public.mlexp_experiment e)
      CROSS JOIN public.mlexp_used_score v)
@@ -378,11 +451,11 @@ CREATE VIEW public.tests AS
     mlexp_use.series_id,
     mlexp_use.error
    FROM public.mlexp_use;
-INSERT INTO public.mlexp_algorithm VALUES (2, 'tree', 'a.Tree', '{"max_depth":3,"criterion":"gini"}', '{}');
+INSERT INTO public.mlexp_algorithm VALUES (2, 'tree', 'a.Tree', '{"max_depth":3,"criterion":"gini"}', '{}', '{"max_depth": 3, "criterion": "gini"}', NULL);
 INSERT INTO public.mlexp_claim VALUES (1, 9, 'test_models.py::test_a', 'tree beats stump (accuracy)', 'holds', 0.25, 0.1, 0.4, 0.01, 'corrected resampled t', 'accuracy', 'fragile', 'HOLDS: tree beats stump
   a note', '{"test":"test_models.py::test_a","claim":"tree beats stump (accuracy)","status":"holds","estimate":0.25,"low":0.1,"high":0.4,"p_value":0.01,"method":"corrected resampled t","metric":"accuracy","greater_is_better":true,"arms":["tree","stump"],"rows":[{"label":"iris","a":0.75,"b":0.5,"difference":0.25,"low":0.1,"high":0.4,"status":"holds"}],"headline":"HOLDS: tree beats stump","notes":["a note"],"marks":["fragile"],"details":{"wins":[1,0]}}');
 INSERT INTO public.mlexp_dataset VALUES (3, 'iris', 'classification', 100, NULL, NULL, NULL, NULL, 0.25, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.mlexp_design VALUES (6, '{"key":"design-2","kind":"kfold","splits":[["split-0","indices-0",0,0,50,50],["split-1","indices-1",0,1,50,50]],"rows":100,"grouped":false,"groups":0}');
+INSERT INTO public.mlexp_design VALUES (6, '{"key":"design-2","kind":"kfold","splits":[["split-0","indices-0",0,0,50,50],["split-1","indices-1",0,1,50,50]],"rows":100,"grouped":false,"groups":0,"seeds":1}', 'kfold', 2, 1, 100, 0, 50, 50);
 INSERT INTO public.mlexp_experiment VALUES (4, 2, 3, 0, 'tree', 'iris', '{"label_noise": 0.2}', '{"data":"1"}');
 INSERT INTO public.mlexp_factor VALUES (4, 'label_noise', 0.2, '0.2');
 INSERT INTO public.mlexp_failure VALUES (1, 8, 4, 1, 0, '["split-2","indices-2",1,0,50,50]', 'timeout', 'too slow');
@@ -398,11 +471,11 @@ INSERT INTO public.mlexp_metric VALUES (5, 1, 'accuracy', 'test', 'accuracy');
 INSERT INTO public.mlexp_package VALUES (1, 'numpy', '2.0.0');
 INSERT INTO public.mlexp_parameter VALUES (2, 'max_depth', 3, '3');
 INSERT INTO public.mlexp_parameter VALUES (2, 'criterion', NULL, 'gini');
-INSERT INTO public.mlexp_run VALUES (1, 1, 11, 'passed', '2027-01-04T17:45:37.776+00:00', '2027-01-04T17:45:37.807+00:00', 0, 'c0ffeec0ffeec0ffeec0ffeec0ffeec0ffee', 0, '3.12.0', 'Linux x86_64', '["test_models.py"]');
+INSERT INTO public.mlexp_run VALUES (1, 1, 11, 'passed', '2027-01-04T18:23:04.764+00:00', '2027-01-04T18:23:04.785+00:00', 0, 'c0ffeec0ffeec0ffeec0ffeec0ffeec0ffee', 0, '3.12.0', 'Linux x86_64', '["test_models.py"]');
 INSERT INTO public.mlexp_score VALUES (4, 2494181762105266, 0, 5, 0.5);
 INSERT INTO public.mlexp_score VALUES (4, 561226504641321, 0, 5, 0.75);
-INSERT INTO public.mlexp_series VALUES (1, 1, 4, 5, 8438918829433114, 'tree', 'iris', '{"label_noise": 0.2}', 'accuracy', 'test', 1, 2, 0, 0.625, 0, 1);
-INSERT INTO public.mlexp_use VALUES (1, 7, 1, 6, 0, 'test_models.py::test_a', 'evaluation', 'evaluate', 'origin', NULL, '\x000000000000e03f000000000000e83f');
+INSERT INTO public.mlexp_series VALUES (1, 1, 4, 5, 8438918829433114, 'tree', 'iris', '{"label_noise": 0.2}', 'accuracy', 'test', 1, 2, 0, 0.625, 0, 1, 6);
+INSERT INTO public.mlexp_use VALUES (1, 7, 1, 6, 0, 'test_models.py::test_a', 'evaluation', 'evaluate', 'origin', NULL, '\x000000000000e03f000000000000e83f', NULL, NULL, NULL);
 INSERT INTO public.mlexp_used_score VALUES (1, 0, 0, 2494181762105266, 0.5);
 INSERT INTO public.mlexp_used_score VALUES (1, 0, 1, 561226504641321, 0.75);
 INSERT INTO public.mlexp_version VALUES ('0002');
@@ -422,6 +495,8 @@ ALTER TABLE ONLY public.mlexp_failure
     ADD CONSTRAINT mlexp_failure_pkey PRIMARY KEY (run_id, entry);
 ALTER TABLE ONLY public.mlexp_fold
     ADD CONSTRAINT mlexp_fold_pkey PRIMARY KEY (experiment_id, split_id, inputs_id);
+ALTER TABLE ONLY public.mlexp_kept
+    ADD CONSTRAINT mlexp_kept_pkey PRIMARY KEY (experiment_id, split_id, inputs_id, metric_id);
 ALTER TABLE ONLY public.mlexp_key
     ADD CONSTRAINT mlexp_key_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY public.mlexp_metric
@@ -436,6 +511,8 @@ ALTER TABLE ONLY public.mlexp_score
     ADD CONSTRAINT mlexp_score_pkey PRIMARY KEY (experiment_id, split_id, inputs_id, metric_id);
 ALTER TABLE ONLY public.mlexp_series
     ADD CONSTRAINT mlexp_series_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY public.mlexp_targets
+    ADD CONSTRAINT mlexp_targets_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY public.mlexp_use
     ADD CONSTRAINT mlexp_use_pkey PRIMARY KEY (run_id, entry);
 ALTER TABLE ONLY public.mlexp_used_score
