@@ -4,9 +4,11 @@ import json
 import shutil
 import subprocess
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import UsageError
 from pytest_mlexp.plugin.base import matching
@@ -23,6 +25,7 @@ HEAD = """
     import os
     from pathlib import Path
 
+    import joblib
     import numpy as np
     import pytest
     import sklearn
@@ -69,6 +72,11 @@ BOTH = """
         verdict = results.no_regression(margin=0.05)
         assert verdict and "nothing that is tracked" in str(verdict)
         assert "evidence: 20 of 200 folds" in str(verdict)
+
+    @pytest.mark.parametrize("folder", ["private", "lib"])
+    def test_fitted(mlexp, folder):
+        model = joblib.load(Path(__file__).parent / folder / "model.joblib")
+        assert mlexp.score({"model": model}, IRIS).no_regression(margin=0.05)
 
     def test_two_gates(mlexp):
         assert gate(mlexp, GaussianNB(), WINE)
@@ -139,6 +147,12 @@ def shop(repository):
     return repository
 
 
+def save_fitted(shop, depth):
+    model = DecisionTreeClassifier(max_depth=depth).fit(*load_iris(return_X_y=True))
+    for folder in ("private", "lib"):
+        joblib.dump(model, shop.path / folder / "model.joblib")
+
+
 def test_each_gate_finds_its_model_in_the_base(shop, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         FINDER.format(str(shop.path / "lib/shop/__init__.py"))
@@ -147,7 +161,9 @@ def test_each_gate_finds_its_model_in_the_base(shop, tmp_path):
     shop.write("private/.gitignore", "*")
     np.save(shop.path / "private/X.npy", load_iris().data)
     shop.write("test_shop.py", HEAD + BOTH + PLAIN + THEN)
+    save_fitted(shop, depth=3)
     shop.commit()
+    save_fitted(shop, depth=1)
     shop.write("test_shop.py", HEAD + NOW + BOTH + PLAIN)
     shop.write("lib/shop/model.py", MODEL.format(depth=1))
 
@@ -160,6 +176,7 @@ def test_each_gate_finds_its_model_in_the_base(shop, tmp_path):
         "a_new_user": ["refuted"],
         "algorithm_renamed": ["refuted"],
         "difference": ["refuted"],
+        "fitted[lib]": ["refuted"],
         "gate_added": ["skipped"],
         "gate_inserted": ["refuted", "holds"],
         "ignored_data": ["holds"],
@@ -178,6 +195,7 @@ def test_each_gate_finds_its_model_in_the_base(shop, tmp_path):
         "this gate is new since HEAD",
         "cannot be fitted on today's data",
         "Its process ended",
+        "loads today's model.joblib",
     ):
         assert words in run.output
 

@@ -11,6 +11,10 @@ from typing import NamedTuple
 
 from pytest_mlexp.errors import UsageError
 
+FITTED_MODELS = (".pkl", ".pickle", ".joblib", ".skops", ".pt", ".pth")
+# The base's tests may read today's data, but nothing of today's that could define a model.
+MODEL_FILES = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".json", *FITTED_MODELS)
+
 _FETCH = "Run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
 
 
@@ -79,7 +83,8 @@ def _link_ignored(today: Path, tree: Path) -> None:
     # An ignored .py file is generated, as _version.py is. Other code is, or comes from, today's.
     code = tuple(all_suffixes())
     names = [name for name in ignored if name.endswith(".py") or not name.endswith(code)]
-    names += [name for name in _names(_git(today, *others)) if not name.endswith(code)]
+    uncommitted = _names(_git(today, *others))
+    names += [name for name in uncommitted if not name.endswith(code + MODEL_FILES)]
     for name in names:
         link = tree / name
         if "__pycache__" not in name and not link.exists() and link.parent.resolve() == link.parent:

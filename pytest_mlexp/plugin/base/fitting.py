@@ -68,7 +68,7 @@ class BaseFitter:
         }
         return {model: each.record.algorithm_key for model, each in self._offered.items()}
 
-    def plan(self, message: protocol.PlanOn) -> list[Planned]:
+    def plan(self, message: protocol.PlanOn, borrowed: str | None) -> list[Planned]:
         planner = Planner(message.settings)
         self._resolver = replace(self._resolver, settings=message.settings, planner=planner)
         first = len(self._planned)
@@ -76,7 +76,7 @@ class BaseFitter:
             algorithm = self._offered[wanted[0]].algorithm
             self._planned.append(self._as_evaluated(algorithm, partial(self._plan, *wanted, data)))
         return [
-            Planned(number, each.record, each.algorithm.parameters)
+            Planned(number, each.record, each.algorithm.parameters, borrowed)
             for number, each in enumerate(self._planned[first:], first)
         ]
 

@@ -14,12 +14,10 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from pytest_mlexp.plugin.base.checkout import Checkout
+from pytest_mlexp.plugin.base.checkout import FITTED_MODELS, MODEL_FILES, Checkout
 
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _OWN_FOLDER = Path(__file__).resolve().parents[2]
-# The base may read today's data by its full path, but not today's settings or fitted models.
-_MODEL_FILES = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".json", ".pkl", ".joblib", ".pt")
 
 
 class BaseImports:
@@ -27,11 +25,12 @@ class BaseImports:
 
     def __init__(self, checkout: Checkout) -> None:
         self.leaks: list[str] = []  # today's files that were run or read all the same
+        self.pickles: list[Path] = []  # all that were read, as data or as fitted models
         self._checkout = checkout
         self._names = {part for name in checkout.modules for part in name[:-3].split("/")}
         self._names.discard(_OWN_FOLDER.name)
         self._changed = {
-            str(checkout.today / name) for name in checkout.changed if name.endswith(_MODEL_FILES)
+            str(checkout.today / name) for name in checkout.changed if name.endswith(MODEL_FILES)
         }
 
     def install(self, path: Sequence[str], root: Path) -> None:
@@ -88,11 +87,19 @@ class BaseImports:
         is_python = real.is_relative_to(Path(os.__file__).resolve().parent)
         return real.is_relative_to(self._checkout.today) and not (is_installed or is_python)
 
+    def borrowed_pickle(self) -> str | None:
+        """Name a pickle that was read, if the base held none of those that were."""
+        held = any(file.is_relative_to(self._checkout.folder) for file in self.pickles)
+        return self.pickles[-1].name if self.pickles and not held else None
+
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self._note_code(getattr(arguments[0], "co_filename", ""))
-        elif event == "open" and str(arguments[0]) in self._changed:
-            self.leaks.append(str(arguments[0]))
+        elif event == "open" and (file := str(arguments[0])).endswith(MODEL_FILES):
+            if file in self._changed:
+                self.leaks.append(file)
+            elif file.endswith(FITTED_MODELS) and "site-packages" not in file:
+                self.pickles.append(Path(file).resolve())
 
     def _note_code(self, file: str) -> None:
         if os.path.isabs(file) and "site-packages" not in file and self._is_todays(Path(file)):

@@ -20,6 +20,7 @@ from pytest_mlexp.reuse.rescoring import rescore
 from pytest_mlexp.reuse.resolve import Resolver
 from pytest_mlexp.schedule.messages import Link, Save
 from pytest_mlexp.scores.series import ScoreTable, Series
+from pytest_mlexp.spec.estimators.components import is_frozen
 from pytest_mlexp.spec.experiments import Experiment, SplitDataset
 
 AskBase = Callable[[object, Link], Any]
@@ -87,6 +88,13 @@ def _sendable(data: SplitDataset) -> SplitDataset:
 
 def _stand_in(today: Experiment, planned: Planned) -> Experiment:
     """Return the base's experiment, as far as it is needed to read its predictions."""
+    is_same = planned.record.algorithm_key == today.record.algorithm_key
+    if planned.borrowed and is_same and is_frozen(today.algorithm.estimator):
+        raise UsageError(
+            f"The base's test loads today's {planned.borrowed}, which git does not hold, so the "
+            "fitted model would be compared with itself. Commit that file, or give score() the old "
+            "model and the new one, and compare them."
+        )
     algorithm = copy.copy(today.algorithm)
     algorithm.estimator, algorithm.parameters = None, planned.parameters
     return replace(today, record=planned.record, algorithm=algorithm)
