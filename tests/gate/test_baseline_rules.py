@@ -86,6 +86,7 @@ def test_other_rows_and_another_algorithm_are_inconclusive(evaluate):
     before, now = evaluate(), evaluate(X, y, smoothing=1e-8)
     verdict = gate(now, record(before)[0], margin=0.2)
     assert verdict.status == "inconclusive"
+    assert verdict.record.headline.endswith("both the rows and the algorithm have changed")
     for words in (f"{before.mean():.3f}", f"{now.mean():.3f}", "--mlexp-base", "update-baseline"):
         assert words in str(verdict)
 

@@ -72,8 +72,11 @@ def against_baseline(guard: Guard, gating: Gating, node_id: str) -> JudgedClaim 
             )
     parts = _findings(guard, recorded, labels, paired)
     holds = all(part.status == "holds" for part in parts)
+    unpaired = [one for one in series if one not in paired]
+    confounded = not all(_is_same_algorithm(one, recorded[one]) for one in unpaired)
     wording = replace(
         guard.wording("baseline"),
+        obstacle="both the rows and the algorithm have changed" if confounded else None,
         after_evidence=[*_followed(recorded, gating), _changes(recorded)],
         closing=[] if holds else [f"if intended: {UPDATE}"],
     )
@@ -188,17 +191,21 @@ def _on_other_rows(guard: Guard, sample: Sample, old: BaselineEntry) -> Finding:
     if not means.pooled and min(len(sample.a), len(old.scores)) > 1:
         ratio = sample.layout.ratio
         se = math.hypot(*(resampled_t(scores, ratio).se for scores in (sample.a, old.scores)))
-    changed = changed_names(old.ingredients, ingredients_of(sample.pair.a))
-    same_algorithm = all(name.startswith(_SURROUNDINGS) for name in changed)
+    same_algorithm = _is_same_algorithm(sample.pair.a, old)
     finding = guard.unpaired(means, se, decisive=same_algorithm)
     if same_algorithm:
         note = "the rows have changed since the baseline, so the means are compared, unpaired"
     else:
         note = (
-            "both the rows and the algorithm have changed since the baseline, and either could "
-            "hide the other's effect; --mlexp-base REF fits the old algorithm on today's rows"
+            "other rows could hide the effect of another algorithm, or feign one; "
+            "--mlexp-base REF fits the old algorithm on today's rows"
         )
     return replace(finding, notes=(note, *finding.notes))
+
+
+def _is_same_algorithm(series: Series, old: BaselineEntry) -> bool:
+    changed = changed_names(old.ingredients, ingredients_of(series))
+    return all(name.startswith(_SURROUNDINGS) for name in changed)
 
 
 def _followed(recorded: Recorded, gating: Gating) -> list[str]:
@@ -241,7 +248,8 @@ def _update(guard: Guard, gating: Gating, entries: Entries, node_id: str) -> Cla
             high=None,
             status=None,
         )
-        if old and not _is_another_metric(old, one, metric):
+        is_another_point = old and one.in_sweep and old.seed != one.experiment.seed
+        if old and not (is_another_point or _is_another_metric(old, one, metric)):
             lacks_pooled = old.pooled_mean is None  # its mean over folds must do then
             means = _as_means(replace(sample, pooled=False) if lacks_pooled else sample, old)
             now = float(means.a[0])

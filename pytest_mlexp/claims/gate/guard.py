@@ -73,9 +73,9 @@ class Guard(NamedTuple):
 
     def _may_stop(self, pair: SeriesPair) -> bool:
         layout = layout_of(pair.a.design)
-        has_rule = self.question.test is None and layout.shape is not None and not layout.copies
-        has_rule &= self.question.stop_early
-        return has_rule and all(term.series.table.stop_early for term in pair.a.terms)
+        is_regular = layout.shape is not None and not layout.copies and pair.a.design.seeds == 1
+        may = self.question.stop_early and all(t.series.table.stop_early for t in pair.a.terms)
+        return may and is_regular and self.question.test is None
 
     def _is_settled(self, sample: Sample) -> bool:
         """Whether the remaining repeats are most unlikely to change the outcome."""
@@ -118,9 +118,7 @@ class Guard(NamedTuple):
             method="the means, unpaired",
             label=sample.label,
             rows=(DatasetFinding(sample.label, sample, goal, decision),),
-            margin_needed=goal.margin_for(decision.low, decision.high) / scale
-            if decisive
-            else math.inf,
+            margin_needed=goal.margin_for(decision.low, decision.high) / scale,
         )
         return overrides.by_the_mean(finding, self.strict) if decisive else finding
 

@@ -34,6 +34,7 @@ class Wording:
     row_noun: str = "dataset"  # what a row is
     is_bound: bool = False
     is_crossing: bool = False
+    obstacle: str | None = None  # why it is inconclusive, if more evidence would not help
     after_evidence: Sequence[str] = ()
     closing: Sequence[str] = ()
 
@@ -126,6 +127,8 @@ def _fixed_levels(arms: Sequence[Selection]) -> list[str]:
 
 def _summary(finding: Finding, question: Question, wording: Wording) -> str:
     rows, status = finding.rows, finding.status
+    if wording.obstacle and status == "inconclusive":
+        return wording.obstacle
     if finding.is_identical:
         return "the arms are identical"
     if wording.is_crossing:
@@ -225,7 +228,7 @@ def tightest_bound(goal: Goal, margin: float) -> str:
 
 
 def _advice(finding: Finding, question: Question, wording: Wording) -> list[str]:
-    if finding.status != "inconclusive":
+    if finding.status != "inconclusive" or wording.obstacle:
         return []
     lines = []
     needed, goal = finding.margin_needed, finding.goal
