@@ -128,6 +128,18 @@ def test_a_later_metric_refits_only_for_predictions_that_were_not_kept(lab, fitt
         assert len(fitted) == fits
 
 
+@pytest.mark.parametrize(("classes", "fits"), [(30, 2), (300, 4)])
+def test_scores_that_no_metric_asked_for_are_kept_only_while_small(lab, fitted, classes, fits):
+    features, labels = np.random.default_rng(0).normal(size=(1200, 2)), np.arange(1200) % classes
+    splits = list(KFold(2).split(features))
+    data = Dataset(features, labels, name="many", task="classification")
+    results = lab.evaluate(GaussianNB(), data, cv=splits)
+
+    expected = cross_validated(GaussianNB(), features, labels, splits, "neg_log_loss")
+    assert values(results, "neg_log_loss") == pytest.approx(expected)
+    assert len(fitted) == fits
+
+
 def test_one_repeat_is_shared_with_ten_and_names_do_not_matter(lab, fitted):
     lab.evaluate({"a": GaussianNB(), "b": GaussianNB()}, DATA, cv=10)
     lab.evaluate({"c": GaussianNB()}, Dataset(X.copy(), Y, name="renamed"))
