@@ -1,12 +1,15 @@
 """Smaller LightGBM and XGBoost models, read from the largest, against fresh fits."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
 from sklearn.model_selection import KFold
 
-from pytest_mlexp import Dataset, Parameter
+from pytest_mlexp import Dataset, Lab, Parameter
 from pytest_mlexp.fit.shortcuts import ensembles
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
@@ -71,3 +74,25 @@ def test_lightgbm_is_fitted_for_each_size_if_a_round_found_no_split(lab):
 )
 def test_a_booster_whose_rounds_depend_on_later_ones_is_never_cut(model):
     assert ensembles.size_of(model) is None
+
+
+@pytest.mark.parametrize("validation", [None, 0.3])
+@pytest.mark.parametrize(
+    "make", [partial(lightgbm.LGBMClassifier, **LIGHT), partial(xgboost.XGBClassifier, **SAMPLED)]
+)
+def test_text_labels_nominal_columns_and_early_stopping_score_as_in_lone_fits(
+    lab, tmp_path, make, validation
+):
+    frame = pd.DataFrame(X).add_prefix("x").assign(x0=np.where(X[:, 0] > 0, "high", "low"))
+    data = Dataset(frame, np.array(["ant", "bee", "cat"])[Y], name="words")
+    stopping = {"early_stopping_rounds": 1} if validation else {}
+    models = {str(size): make(n_estimators=size, learning_rate=1, **stopping) for size in SIZES}
+    options = {"cv": SPLITS, "metrics": ["accuracy", "log_loss"], "validation": validation}
+    together = lab.evaluate(models, data, **options)
+
+    timed = lab.query("SELECT count(fit_time) AS timed FROM folds").timed[0]
+    assert timed == len(SPLITS) * (len(SIZES) if validation else 1)
+    with Lab(tmp_path / "alone.db") as alone:
+        for name, model in models.items():
+            expected = alone.evaluate({name: model}, data, **options).frame().value
+            assert together[name].frame().value.tolist() == expected.tolist()
