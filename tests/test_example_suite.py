@@ -2,6 +2,7 @@
 
 import json
 from itertools import combinations, permutations, product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.dummy import DummyClassifier
 from example_suite import uci
 from example_suite.apriori import frequent_itemsets
 from example_suite.decision_list import DecisionList, count_lists
+from example_suite.lending import loans, model
 from example_suite.problems import two_gaussians
 from example_suite.weather import ANY, PLAYED, Rule, all_rules, version_space
 from pytest_mlexp import DataError
@@ -119,3 +121,16 @@ def test_the_uci_problems_have_their_published_shapes(shared_data):
 def test_a_missing_uci_file_is_an_error(lab, tmp_path):
     with pytest.raises(DataError, match=r"audiology\.arff"):
         lab.evaluate(DummyClassifier(), uci.problems(tmp_path))
+
+
+def test_the_guides_first_suite_runs_on_a_csv_file_in_under_15_lines(project):
+    guide = (Path(__file__).parents[1] / "docs" / "shipping.md").read_text(encoding="utf-8")
+    suite = guide.split("```text\n")[1].partition("```")[0]
+    loans.table(range(12)).to_csv(project.path / "loans.csv", index=False)
+    project.write("model.py", Path(model.__file__).read_text(encoding="utf-8"))
+    project.write("test_loans.py", suite.replace("LOANS, metrics", "LOANS, cv=2, metrics"))
+
+    run = project.run("--mlexp-update-baseline")
+
+    assert run.code == 0, run.output
+    assert len(suite.splitlines()) < 15
