@@ -5,11 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from pytest_mlexp.claims.gating import Gating
 from pytest_mlexp.claims.verdict import Verdict
 from pytest_mlexp.records import Claim
 from pytest_mlexp.reuse.cases import Case
+
+
+class Deferred(Protocol):
+    """The results of a call that has left folds for later."""
+
+    @property
+    def is_claimed(self) -> bool:
+        """Whether a claim has used any of them."""
+
+    def complete(self) -> None:
+        """Fit the remaining folds of those that no claim has used."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -27,8 +39,7 @@ class TestContext:
     parameters: Mapping[str, object] = field(default_factory=dict)  # they become columns
 
     verdicts: list[Verdict] = field(default_factory=list)
-    # For each call that left folds for later, what fits those of its results that no claim used.
-    deferred: list[Callable[[], None]] = field(default_factory=list)
+    deferred: list[Deferred] = field(default_factory=list)
 
     @contextmanager
     def running(self) -> Iterator[TestContext]:

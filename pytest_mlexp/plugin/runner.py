@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from functools import cache, cached_property, partial
 from pathlib import Path
 from types import TracebackType
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
-from pytest_mlexp.claims.context import TestContext, running_test
+from pytest_mlexp.claims.context import Deferred, TestContext, running_test
 from pytest_mlexp.claims.verdict import Verdict, was_looked_at
 from pytest_mlexp.errors import Inconclusive, MlexpError, UsageError
 from pytest_mlexp.hashing import root_seed
@@ -146,7 +146,7 @@ class Runner:
         try:
             value = yield
             if own := test.deferred[deferred:]:  # added last, so it runs before the teardown
-                request.addfinalizer(partial(_complete, own))
+                request.addfinalizer(partial(_complete_shared, own))
             self._gates.conclude(test.gating)
             self._attempts.save(waiting)  # a retry would not set this fixture up again
             return value
@@ -228,10 +228,15 @@ def _own_parameters(item: pytest.Item) -> dict[str, object]:
     return {name: value for name, value in item.callspec.params.items() if id(value) not in named}
 
 
-def _complete(deferred: list[Callable[[], None]]) -> None:
+def _complete(deferred: list[Deferred]) -> None:
     """Fit the rest of the results that no claim used, unless pytest has been interrupted."""
     while deferred and running_test():
-        deferred.pop(0)()
+        deferred.pop(0).complete()
+
+
+def _complete_shared(deferred: list[Deferred]) -> None:
+    # Where one part was claimed, the tests for the others may be deselected or on another worker.
+    _complete([each for each in deferred if not each.is_claimed])
 
 
 def _require_looked_at(verdicts: list[Verdict]) -> None:

@@ -114,7 +114,7 @@ class LiveRefitter:
             self._deferral = None
             self._extend(series, self._asked(), None, at_once=True)
         elif self._test and self._resolver.settings.under_pytest:
-            self._test.deferred.append(self._complete)
+            self._test.deferred.append(self)
         return series
 
     @property
@@ -130,8 +130,11 @@ class LiveRefitter:
         other._is_copy = True
         return other
 
-    def _complete(self) -> None:
-        """Fit the remaining folds of the series that no claim has used."""
+    @property
+    def is_claimed(self) -> bool:
+        return bool(self._claimed)
+
+    def complete(self) -> None:
         unclaimed = [each for each in self._experiments if each not in self._claimed]
         self.fill(unclaimed, next(iter(self._scorers)), "test", None, for_claim=False)
 

@@ -38,19 +38,19 @@ TESTS = """
     def shared(mlexp):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("SERVICE", "up")
-            return [mlexp.evaluate({name: Late()}, IRIS) for name in ("used", "unused")]
+            calls = [{"used": Late(), "beside": NearestCentroid()}, {"unused": Late()}]
+            return [mlexp.evaluate(algorithms, IRIS) for algorithms in calls]
 
     def test_first(shared):
         pass
 
     def test_second(shared):
-        assert shared[0].at_most(0.9)
+        assert shared[0]["used"].at_most(0.9)
 """
 FOLDS = "SELECT algorithm, max(folds) FROM means GROUP BY algorithm"
-ALL = dict.fromkeys(["default", "refused", "claimed", "idle", "used", "unused"], 100) | {
-    "given": 30
-}
-DEFAULT = ALL | {"default": 5, "claimed": 5, "used": 5}
+NAMES = ["default", "refused", "claimed", "idle", "used", "beside", "unused"]
+ALL = dict.fromkeys(NAMES, 100) | {"given": 30}
+DEFAULT = ALL | {"default": 5, "claimed": 5, "used": 5, "beside": 5}
 
 
 @pytest.mark.parametrize(
