@@ -1,9 +1,10 @@
 """The results database at a million folds: the cost of writing, and of reading through `mlexp`.
 
-    python benchmarks/database.py [--folds N] [--folder FOLDER]
+    python benchmarks/database.py [--folds N] [--folder FOLDER] [--only-join]
 
 The folds are synthetic: 100 to an experiment, each with one score and 100 bytes of predictions,
-all in one run. The exit status is 1 if a target is missed.
+all in one run. A second database has their scores alone, in runs of 10,000 folds, which are then
+joined. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -32,6 +33,18 @@ from sklearn.naive_bayes import GaussianNB
 def test_learns(mlexp):
     iris = Dataset.from_sklearn("iris")
     assert mlexp.evaluate(GaussianNB(), iris).beats(mlexp.evaluate(DummyClassifier(), iris))
+"""
+
+JOIN = """
+import resource, sys, time
+started = time.perf_counter()
+from pytest_mlexp import Lab
+results = Lab(sys.argv[1]).results(run="all")
+results.table()
+usage = resource.getrusage(resource.RUSAGE_SELF)
+megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+wall = time.perf_counter() - started
+print(sum(map(len, results.values())), wall, time.process_time(), megabytes)
 """
 
 FILTERED = "select avg(value) from scores where algorithm = 'a3' and dataset = 'd2'"
@@ -63,7 +76,7 @@ def records_of(number, design, run, rng):
         dataset_key=digest("dataset", dataset),
         factors={},
         seed=0,
-        ingredients={"data": digest(dataset)},
+        ingredients={"data": digest(dataset), **{f"parameter:p{n}": str(n) for n in range(40)}},
     )
     values = tuple(rng.random() for _ in design.splits)
     rest = ("", run.key, 0.01, 0.001, (40, 5, 50, 5), "", "predict", rng.randbytes(100))
@@ -82,10 +95,9 @@ def records_of(number, design, run, rng):
     )
 
 
-def fill(path, folds):
-    """Write the folds, and return the wall and CPU milliseconds a fold for each stretch."""
-    run = Run(
-        key=digest("run"),
+def run_of(number):
+    return Run(
+        key=digest("run", number),
         seed=0,
         git_commit=None,
         git_dirty=None,
@@ -94,13 +106,22 @@ def fill(path, folds):
         packages={},
         arguments=None,
     )
-    rng, costs = random.Random(0), []
+
+
+def batches_of(start, run, rng):
+    """Return the records of each experiment in a stretch of folds."""
+    numbers = range(start // SPLITS, (start + STRETCH) // SPLITS)
+    designs = {d: design_of(d) for d in {number // ALGORITHMS for number in numbers}}
+    return [list(records_of(n, designs[n // ALGORITHMS], run, rng)) for n in numbers]
+
+
+def fill(path, folds):
+    """Write the folds, and return the wall and CPU milliseconds a fold for each stretch."""
+    run, rng, costs = run_of(0), random.Random(0), []
     with Store(path) as store:
         store.start_run(run)
         for start in range(0, folds, STRETCH):
-            numbers = range(start // SPLITS, (start + STRETCH) // SPLITS)
-            designs = {d: design_of(d) for d in {number // ALGORITHMS for number in numbers}}
-            batches = [list(records_of(n, designs[n // ALGORITHMS], run, rng)) for n in numbers]
+            batches = batches_of(start, run, rng)
             wall, cpu = time.perf_counter(), time.process_time()
             for batch in batches:
                 store.add(batch)
@@ -129,6 +150,22 @@ def small_runs(folder, database):
     return [statistics.median(column) for column in zip(*times[1:], strict=True)]
 
 
+def measure_join(folder, folds):
+    """Yield the cost of reading all runs as one table, in a new process with its imports."""
+    database, rng = folder / "runs.db", random.Random(0)
+    with Store(database) as store:
+        for start in range(0, folds, STRETCH):
+            store.start_run(run := run_of(start))
+            store.add(batch[-1] for batch in batches_of(start, run, rng))
+            store.finish_run("finished")
+    output = subprocess.check_output([sys.executable, "-c", JOIN, database])
+    joined, wall, cpu, megabytes = map(float, output.split())
+    assert joined == folds
+    yield f"joining {folds // STRETCH} runs", wall, "s", 10
+    yield "  of which CPU", cpu, "s", None
+    yield "  peak memory", megabytes, "MB", 1000
+
+
 def measure(folder, folds):
     """Yield each figure's name, value, unit and limit."""
     database = folder / "results.db"
@@ -144,16 +181,19 @@ def measure(folder, folds):
     empty, large = small_runs(folder, database)
     yield "small test run, new database", empty, "s", None
     yield "small test run, large database", large, "s", 1.1 * empty  # a tenth is for noise
+    yield from measure_join(folder, folds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folds", type=int, default=1_000_000, help=f"a multiple of {STRETCH}")
     parser.add_argument("--folder", help="where to put the database; it takes about 0.4 GB")
+    parser.add_argument("--only-join", action="store_true", help="measure only the join")
     options = parser.parse_args()
+    figures = measure_join if options.only_join else measure
     missed = False
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        for name, value, unit, limit in measure(Path(folder).resolve(), options.folds):
+        for name, value, unit, limit in figures(Path(folder).resolve(), options.folds):
             over = limit is not None and value > limit
             missed |= over
             target = "" if limit is None else f"target {limit:.3g}{', MISSED' if over else ''}"

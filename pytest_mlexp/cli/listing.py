@@ -20,8 +20,11 @@ _RUNS = """
     GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1 DESC"""
 _MEANS = """
     SELECT algorithm, dataset, factors, metric, mean, folds, nullif(undefined, 0) AS undefined,
-           CASE pooled WHEN 1 THEN 'pooled' END AS note FROM means
-    WHERE run_id = :run ORDER BY algorithm, dataset, series_id"""
+           CASE WHEN count(*) OVER (PARTITION BY algorithm, dataset, factors, metric) > 1
+                THEN 'shares its names: series ' || series_id
+                     || CASE pooled WHEN 1 THEN ', pooled' ELSE '' END
+                WHEN pooled = 1 THEN 'pooled' END AS note
+    FROM means WHERE run_id = :run ORDER BY algorithm, dataset, series_id"""
 _FAILURES = """
     SELECT algorithm, dataset, factors, cause, count(*) AS folds, min(message) AS message
     FROM failures WHERE run_id = :run GROUP BY 1, 2, 3, 4 ORDER BY 1, 2"""

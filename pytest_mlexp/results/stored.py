@@ -159,8 +159,10 @@ class StoredTable(ScoreTable):
         self._metrics: dict[str, MetricSpec] = {}
         uses = [use for entry in entries for use in entry.uses]
         distinct: dict[Identity, _Entry] = {}
+        runs = defaultdict(set)
         for entry in entries:
             distinct.setdefault(entry.identity, entry)
+            runs[entry.identity].add(entry.call[0])
             self._all_uses[entry.identity] += entry.uses
             for use in entry.uses:
                 self._keep(entry.identity, use)
@@ -189,7 +191,7 @@ class StoredTable(ScoreTable):
                 parameters=parameters.get(use.experiment.algorithm_key, {}),
                 table=self,
                 error=use.error,
-                run=entry.call[0],
+                runs=frozenset(runs[identity]),
             )
             for identity, entry in distinct.items()
             for use in entry.uses[:1]

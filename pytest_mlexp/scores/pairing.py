@@ -63,7 +63,7 @@ def require_selected(series: Sequence[Series], *, free: Sequence[str] = ()) -> N
     for name in varying(series):
         if name not in free:
             levels = levels_of(series, name)
-            first = repr(levels[0])
+            first = repr(next(level for level in levels if level is not None))
             way = f"results[{first}]" if name == "algorithm" else f"results.where({name}={first})"
             raise UsageError(
                 f"These results mix {len(levels)} values of {name} ({listing(levels)}), and an "

@@ -66,7 +66,7 @@ class Series:
     error: str | None = None  # why a sweep's point failed; it then has no scores
     slice: str | None = None  # names the test rows that were scored, if not all were
     derived: WeightedSum | None = None
-    run: int | None = None  # the first that used it, if it was read from the database
+    runs: frozenset[int] = frozenset()  # those that used it, if it was read from the database
 
     @property
     def label(self) -> str:

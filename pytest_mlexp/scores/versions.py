@@ -82,7 +82,8 @@ class _Arm:
         """Say whether the two have the same code and settings, but for what their factors set."""
         first, second = self.series[0], other.series[0]
         # One run may well build an algorithm for each dataset, and give them all one name.
-        if first.run == second.run and not (first.in_sweep and second.in_sweep):
+        is_one_run = first.runs == second.runs or bool(first.runs & second.runs)
+        if is_one_run and not (first.in_sweep and second.in_sweep):
             return True
         levels = list(_changes(self.levels, other.levels).values())
         # Any parameter changes the "state", which is a digest of the whole estimator.

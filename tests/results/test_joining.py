@@ -77,6 +77,15 @@ def test_a_change_between_runs_is_seen_on_other_datasets_and_levels(runs):
     assert [one.label for one in stored.series] == [f"tree v{n}" for n in (1, 1, 2, 2, 3)]
 
 
+def test_a_dataset_that_a_later_run_adds_makes_no_version(runs):
+    def each(*pairs):
+        return lambda lab: [lab.evaluate(tree(depth), data, cv=2) for depth, data in pairs]
+
+    _, stored = runs(each((1, IRIS)), each((1, IRIS), (2, WINE)), each((2, WINE)))
+
+    assert (stored.algorithms, stored.datasets) == (["tree"], ["iris", "wine"])
+
+
 def test_one_run_may_build_an_algorithm_for_each_dataset(lab):
     calls = [lab.evaluate(tree(depth), data, cv=2) for depth, data in [(1, IRIS), (2, WINE)]]
 

@@ -132,7 +132,7 @@ def test_the_cookbook_answers_its_questions(cookbook, store):
 
     answers = [rows(store, sql) for sql in blocks("cookbook.md", "sql")]
 
-    assert len(answers) == 10
+    assert len(answers) == 12
     assert all(answers)
     assert [row[0] for row in answers[1]] == ["breast_cancer", "wine"]
     noise = {(algorithm, level): mean for algorithm, level, mean in answers[2]}
@@ -141,6 +141,8 @@ def test_the_cookbook_answers_its_questions(cookbook, store):
     assert [row[0] for row in answers[4]] == [1, 5, 25]
     assert answers[9][0][:2] == ("n_neighbors", "500")
     assert answers[9][0][2] == answers[9][0][3]
+    assert {row[3:5] for row in answers[10]} == {("kfold", 5), ("kfold", 3)}
+    assert {(int(row[0]), row[1]) for row in answers[11]} == {(k, "uniform") for k in (1, 5, 25)}
 
 
 def test_postgres_records_the_scores_that_sqlite_does(cookbook, postgres):

@@ -177,7 +177,7 @@ def has_heavy_tails(sample: Sample) -> bool:
 
 def lacks_rows(sample: Sample) -> bool:
     """Say whether an arm comes from the database, which cannot give its rows."""
-    for one in (term.series for term in sample.terms if term.series.run is not None):
+    for one in (term.series for term in sample.terms if term.series.runs):
         try:
             one.table.refitter_for("rows").by_repeat(one, "predict", "test", 1)
         except UsageError:
