@@ -31,20 +31,23 @@ class BaseResolver(Resolver):
     """Has the base's process make the predictions, and scores them by today's metrics."""
 
     ask_base: AskBase
-    numbers: dict[Experiment, int] = field(default_factory=dict)  # see Planned.number
+    # See Planned.number. By the keys of an experiment and its design.
+    numbers: dict[tuple[str, str], int] = field(default_factory=dict)
 
     def resolve(
         self, experiments: Sequence[Experiment], request: FoldRequest, **options: Any
     ) -> Iterator[tuple[Experiment, list[Fold] | str]]:
         needed = [(each.record.part, each.methods) for each in request.scorers if each.methods]
-        theirs = replace(
-            request,
-            case=None,  # the other cases of today's test have today's models
+        theirs = FoldRequest(
+            repeats=request.repeats,
+            keep_all=request.keep_all,
+            timed=request.timed,
+            timeout=request.timeout,
             scorers=tuple(each for each in request.scorers if not each.methods),
             predictions=tuple(dict.fromkeys([*request.predictions, *needed])),
         )
         _pickled(theirs, "A metric that needs the fitted model")
-        numbers = [self.numbers[each] for each in experiments]
+        numbers = [self.numbers[each.key, each.design.key] for each in experiments]
         with self.linked() as link:
             found = self.ask_base(Resolve(numbers, theirs, options.get("earlier")), link)
             for experiment, folds in zip(experiments, found, strict=True):
@@ -73,9 +76,11 @@ def base_series(
             ],
             _pickled([each.data and sendable[each.data] for each in today], "The data"),
         )
+        stand_ins = []
         for experiment, planned in zip(today, ask_base(message, resolver.link), strict=True):
-            resolver.numbers[_stand_in(experiment, planned)] = planned.number
-        found.update(zip(series, refitter.like(resolver).run([*resolver.numbers]), strict=True))
+            resolver.numbers[planned.record.key, experiment.design.key] = planned.number
+            stand_ins.append(_stand_in(experiment, planned))
+        found.update(zip(series, refitter.like(resolver).run(stand_ins), strict=True))
     return found
 
 
