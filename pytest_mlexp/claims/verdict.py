@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from pytest_mlexp.claims.text.html import claim_html
 from pytest_mlexp.errors import Inconclusive
@@ -95,6 +96,10 @@ class Verdict:
 
     def __repr__(self) -> str:
         return f"<{self._record.status.upper()}: {self._record.claim}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Show the evidence in a terminal's IPython."""
+        printer.text(str(self))
 
     def _repr_html_(self) -> str:
         return claim_html(self._record)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from pytest_mlexp.analysis.typesetting import Figures, Sheet
 from pytest_mlexp.words import printable
 
 FORMATS = ("table", "csv", "json")
@@ -15,20 +16,6 @@ FORMATS = ("table", "csv", "json")
 Cells = Sequence[Sequence[Any]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # At the start of a row, these would be read as arguments of the \\ before them.
-        "[": "{[}",
-        "*": "{*}",
-    }
-)
 
 
 def say(*lines: str, file: TextIO | None = None) -> None:
@@ -112,17 +99,10 @@ def to_json(columns: Sequence[str], rows: Cells) -> str:
     return "[" + ",\n ".join(json.dumps(record, default=str) for record in records) + "]"
 
 
-def to_latex(columns: Sequence[str], rows: Cells) -> str:
-    """Return a `tabular` that needs no package."""
-
-    def entry(value: object) -> str:
+def to_sheet(columns: Sequence[str], rows: Cells) -> Sheet:
+    def entry(value: object) -> str | Figures:
         if isinstance(value, float) and math.isfinite(value):
-            mantissa, _, exponent = f"{value:#.4g}".partition("e")
-            power = rf" \times 10^{{{int(exponent)}}}" if exponent else ""
-            return f"${mantissa.rstrip('.')}{power}$"
-        return cell(value).translate(_LATEX)
+            return Figures(f"{value:#.4g}".rstrip("."))
+        return Figures(str(value)) if type(value) is int else cell(value)
 
-    header, *body = (" & ".join(map(entry, row)) + r" \\" for row in (columns, *rows))
-    alignment = "".join("r" if _numeric(rows, column) else "l" for column in range(len(columns)))
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *body, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    return Sheet(columns, [list(map(entry, row)) for row in rows])

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from pytest_mlexp.analysis.bias_variance import bias_variance
+from pytest_mlexp.analysis.comparison import ResultsTable, compare, extent
 from pytest_mlexp.analysis.effect import effect
 from pytest_mlexp.analysis.importance import importance
 from pytest_mlexp.analysis.margins import margins
@@ -20,7 +21,7 @@ from pytest_mlexp.analysis.simplest import simplest
 from pytest_mlexp.claims import comparisons, curves
 from pytest_mlexp.claims.context import running_test
 from pytest_mlexp.claims.gate import gate
-from pytest_mlexp.claims.question import Across, Options, StatisticalTest
+from pytest_mlexp.claims.question import Across, Options, StatisticalTest, WithinDataset
 from pytest_mlexp.claims.slices.explanation import explain
 from pytest_mlexp.claims.text.html import MAX_ROWS, NO_MATHS
 from pytest_mlexp.claims.verdict import Verdict
@@ -47,7 +48,7 @@ class Results:
 
     - Select with ``results["name"]``, `where` and `train`. ``a - b`` gives paired differences,
       and `by` gives slices of the rows.
-    - Read with `mean`, `table`, `frame`, `ranking` and `predictions`.
+    - Read with `mean`, `table`, `frame`, `compare`, `ranking` and `predictions`.
     - Claim with `beats`, `no_worse_than`, `equivalent_to`, `at_least`, `at_most`, `improves`,
       `worsens`, `overtakes` and `no_regression`. Each returns a `Verdict` to assert.
     - Analyse with `explain`, `effect`, `importance`, `bias_variance`, `margins`, `simplest`,
@@ -332,6 +333,38 @@ class Results:
         """
         self.values()  # fits any deferred folds in parallel
         return frames.kept_frame(self.series)
+
+    def compare(
+        self,
+        against: str | None = None,
+        *,
+        metric: str | None = None,
+        alpha: float = 0.05,
+        test: WithinDataset | None = None,
+    ) -> ResultsTable:
+        """Make a paper's table: means and deviations, marks, wins and losses, and mean ranks.
+
+        Parameters
+        ----------
+        against : str, optional
+            The algorithm that each other is tested against. Without it there are no marks.
+        metric : str, optional
+            By default the first that was asked for.
+        alpha : float, default=0.05
+            Each cell's two-sided error rate. A mark is `beats` at half of it, on all the folds.
+        test : str, optional
+            A test within one dataset, such as "5x2cv_f", in place of the one that the design picks.
+
+        Returns
+        -------
+        ResultsTable
+            It has `frame`, `summary`, `to_latex` and `to_markdown`.
+
+        Examples
+        --------
+        >>> print(results.compare(against="mine").to_latex())  # doctest: +SKIP
+        """
+        return compare(self._selection, against, metric, alpha, test)
 
     def ranking(
         self, metric: str | None = None, *, alpha: float = 0.05, test: PostHoc = "wilcoxon"
@@ -821,11 +854,19 @@ class Results:
         """Matplotlib figures of these results, as in ``results.plot.curve()``."""
         return Plots(self)
 
-    def _repr_html_(self) -> str:
+    def _overview(self) -> tuple[str, pd.DataFrame]:
         if self._selection.failed:
-            title, frame = "Failed points; without_failed() leaves them out", self.failed
-        else:
-            title, frame = f"Mean {self.metric().name}", self.table()
+            return "Failed points; without_failed() leaves them out", self.failed
+        return f"Mean {self.metric().name}{extent(self.series)}", self.table()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Show the means in a terminal's IPython."""
+        title, frame = self._overview()
+        table = frame.to_string(max_rows=MAX_ROWS, max_cols=MAX_ROWS, float_format="{:.4g}".format)
+        printer.text(f"{repr(self)[1:-1]}\n{title}\n{table}")
+
+    def _repr_html_(self) -> str:
+        title, frame = self._overview()
         table = frame.to_html(max_rows=MAX_ROWS, max_cols=MAX_ROWS, float_format="{:.4g}".format)
         summary = escape(repr(self)[1:-1])
         return f"<div {NO_MATHS}><p><b>{summary}</b><br>{escape(title)}</p>{table}</div>"
