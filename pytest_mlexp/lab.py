@@ -372,6 +372,24 @@ class Lab:
             link.ask(Call("flush", ()))
             return load_results(self._session.store(), run, test=test)
 
+    def report(self, path: str | Path, run: int | None = None, *, appendix: bool = False) -> None:
+        """Write a recorded run's report or appendix, as ``mlexp report`` does.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            A report ends in .html, .md or .json. A .tex file is a paper's appendix.
+        run : int, optional
+            The run's number. The default is the newest.
+        appendix : bool, default=False
+            Whether a .md file is to hold the appendix.
+        """
+        from pytest_mlexp.report import write_report
+
+        with self._session.reading() as link:
+            link.ask(Call("flush", ()))
+            write_report(self._session.store(), run, path, appendix=appendix)
+
     def close(self) -> None:
         """Finish the run. It also ends when the Lab and its results are dropped, or at exit."""
         self._session.close()

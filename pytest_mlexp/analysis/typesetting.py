@@ -56,11 +56,12 @@ class Sheet(NamedTuple):
     rows: Sequence[Sequence[str | Figures]]
     footer: Sequence[Sequence[str | Figures]] = ()  # rows that sum up the others
     notes: Sequence[str] = ()
+    sides: str = ""  # the alignment, where the cells do not show it
 
     @property
     def alignment(self) -> str:
         """An "r" for each column of numbers, and an "l" for each other."""
-        return "".join(
+        return self.sides or "".join(
             "l" if any(row[column] and isinstance(row[column], str) for row in self.rows) else "r"
             for column in range(len(self.headings))
         )

@@ -39,7 +39,7 @@ def report(store: Store, options: Namespace) -> None:
     from pytest_mlexp.report import write_report
 
     run_id = store.run(options.run).run_id
-    write_report(store, run_id, options.output)
+    write_report(store, run_id, options.output, appendix=options.appendix)
     say(f"Wrote the report of run {run_id} to {options.output}")
 
 

@@ -13,8 +13,8 @@ _SUMMARIES = {
     "diff": "say which claims and scores moved between two runs, and what changed",
     "history": "follow claims over runs and commits",
     "importance": "say which factors matter most",
-    "report": "write a run's report as HTML, Markdown or JSON",
-    "export": "write scores as CSV, Parquet or LaTeX",
+    "report": "write a run's report as HTML, Markdown or JSON, or a paper's appendix",
+    "export": "write scores as CSV or Parquet, or a paper's table as LaTeX or Markdown",
     "merge": "copy other databases into this one; safe to repeat",
     "replay": "refit a run with its seed, and compare results and environment",
     "prune": "remove old runs, and the folds that only they used",
@@ -49,14 +49,16 @@ def build_parser() -> ArgumentParser:
     add("diff", "old", **optional_run, help="default: the last but one")
     add("diff", "new", **optional_run, help="default: the newest")
     add("history", "claim", nargs="?", default="", help="a part of the claim or of its test's id")
-    add("importance", "--test", help="a part of the test's id")
+    add("importance export", "--test", help="a part of the test's id")
     add("importance", "--metric", help="default: the test's first")
     add("importance", "--interactions", action="store_true", help="list pairs too")
     add("importance", "--without-failed", action="store_true", help="leave out failed points")
     add("report", "-o", "--output", type=Path, default="report.html", help="default: report.html")
-    add("export", "-o", "--output", type=Path, required=True, help="a .csv, .parquet or .tex file")
+    add("report", "--appendix", action="store_true", help="as .md; a .tex file always is one")
+    add("export", "--against", metavar="ALGORITHM", help="mark the scores that differ from its")
+    add("export", "-o", "--output", type=Path, required=True, help=".csv, .parquet, .tex or .md")
     chosen = each["export"].add_mutually_exclusive_group()
-    chosen.add_argument("--metric", help="default: all, or for LaTeX the run's first")
+    chosen.add_argument("--metric", help="default: all, or for a table the run's first")
     chosen.add_argument("--sql", help="export this query's answer, not a run's scores")
     add("merge", "sources", nargs="+", metavar="SOURCE", help="a path or URL")
     add("replay", "run", type=_positive)

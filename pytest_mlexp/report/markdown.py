@@ -3,10 +3,10 @@
 Users' text appears only as code, where GitHub leaves markup, @mentions and #references alone.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from pytest_mlexp.analysis.typesetting import markdown_code, markdown_fence
 from pytest_mlexp.records import Claim
 from pytest_mlexp.report.summary import RunSummary, interval, number
 from pytest_mlexp.store import RunRow, Store
@@ -89,7 +89,7 @@ def _block(text: str) -> str:
     if len(text) > LONGEST_BLOCK:
         # The end holds the test and the command that reruns it.
         text = f"{text[: LONGEST_BLOCK // 2]}\n…\n{text[-LONGEST_BLOCK // 2 :]}"
-    fence = _fence(text, 3)
+    fence = markdown_fence(text, 3)
     return f"{fence}text\n{text}\n{fence}"
 
 
@@ -98,13 +98,7 @@ def _cell(text: str | None) -> str:
 
 
 def _code(text: str) -> str:
-    line = _line(text)
-    fence, pad = _fence(line, 1), " " * ("`" in line)
-    return f"{fence}{pad}{line}{pad}{fence}"
-
-
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+    return markdown_code(_line(text))
 
 
 def _line(text: str) -> str:

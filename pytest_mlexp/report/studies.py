@@ -9,9 +9,10 @@ from functools import partial
 
 from pytest_mlexp.analysis import plotting
 from pytest_mlexp.analysis.anova import is_grid
+from pytest_mlexp.analysis.comparison import sheet_of
 from pytest_mlexp.analysis.ranking import rank
+from pytest_mlexp.analysis.typesetting import Sheet
 from pytest_mlexp.analysis.variables import factor_names, is_sweep, variable, varies
-from pytest_mlexp.claims.text.table import formatter
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.plots.curve import MAX_BANDS
 from pytest_mlexp.records import Claim
@@ -39,16 +40,15 @@ class Study:
     description: str
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
-    headings: list[str] = field(default_factory=list)
-    rows: list[list[str]] = field(default_factory=list)
+    table: Sheet | None = None
 
 
 def gather_studies(store: Store, run_id: int, claims: Sequence[Claim]) -> tuple[list[Study], int]:
     """Return the run's studies, and how many more it has than the page has room for."""
     found = list(_merged(stored_results(store, run_id)))
-    claimed: dict[str, Counter[str]] = defaultdict(Counter)
+    claimed = defaultdict(list)
     for claim in claims:
-        claimed[_function(claim.test)][claim.metric] += 1
+        claimed[_function(claim.test)].append(claim)
     # The largest get figures first, if there are too many for all.
     largest = sorted(
         range(len(found)), key=lambda index: -len(selection_of(found[index][1]).series)
@@ -66,7 +66,8 @@ def gather_studies(store: Store, run_id: int, claims: Sequence[Claim]) -> tuple[
                 study.notes.append(_POOLED)
             if not is_sweep(results.series) and len(results.series) <= room:
                 room -= len(results.series)
-                _tabulate(study, results)
+                reference = _reference(results, claimed[_function(title)])
+                study.table = sheet_of(results.compare(reference, metric=metric))
             _illustrate(study, results, gallery)
         except UsageError as error:
             study.notes.append(str(error))
@@ -77,10 +78,23 @@ def _function(test: str | None) -> str:
     return (test or "").partition("[")[0]
 
 
-def _metric(results: Results, claimed: Counter[str]) -> str:
+def _metric(results: Results, claims: Sequence[Claim]) -> str:
     """Choose the metric that the test's claims use most, or else the results' first."""
     offered = selection_of(results).series[0].table.metrics
+    claimed = Counter(claim.metric for claim in claims)
     return max(offered, key=lambda name: claimed[name])
+
+
+def _reference(results: Results, claims: Sequence[Claim]) -> str | None:
+    """Choose the algorithm that most of the test's claims are about, or else the first.
+
+    There is none if a dataset was split in several ways, because its scores cannot be paired.
+    """
+    series = results.series
+    if len({(one.unit, one.design.key) for one in series}) > len({one.unit for one in series}):
+        return None
+    claimed = Counter(arm for claim in claims for arm in claim.arms[:1])
+    return max(results.algorithms, key=lambda name: claimed[name])
 
 
 def _merged(evaluations: list[StoredEvaluation]) -> Iterator[tuple[str, Results]]:
@@ -133,16 +147,6 @@ def _describe(results: Results) -> str:
     if datasets:
         return f"{algorithms} on {counted(len(datasets), 'dataset')}"
     return f"trials at {counted(len(series), 'point')}"
-
-
-def _tabulate(study: Study, results: Results) -> None:
-    table = results.table(study.metric)
-    # Trials have no dataset.
-    first = 0 if any(results.datasets) or table.index.nlevels == 1 else 1
-    study.headings = [*table.index.names[first:], *table.columns]
-    for key, means in zip(table.index, table.to_numpy().tolist(), strict=True):
-        names, show = key if table.index.nlevels > 1 else (key,), formatter(means)
-        study.rows.append([*map(str, names[first:]), *(show(x) if x == x else "" for x in means)])
 
 
 def _illustrate(study: Study, results: Results, gallery: Gallery) -> None:

@@ -1,6 +1,9 @@
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.naive_bayes import GaussianNB
 
+from pytest_mlexp import Dataset, Lab
 from pytest_mlexp.records import MetricSpec
 from pytest_mlexp.store import Store
 from tests.store import samples
@@ -48,14 +51,37 @@ def test_latex_is_a_table_of_means_with_names_as_text(scores, cli, folder):
     name = r"{[}a\_b] \& \textbackslash{}input\{x\}\%"
     assert lines[0] == r"\begin{tabular}{lrr}"
     assert lines[2] == r"dataset & =1+1 & tree \\"
-    assert lines[4] == name + r", max\_features=sqrt, n=1 & $0.08333$ &  \\"
-    assert lines[5].endswith(r"&  & $2.000 \times 10^{-7}$ \\")
+    assert lines[4] == name + r", max\_features=sqrt, n=1 & $0.083{\scriptstyle\,\pm 0.589}$ &  \\"
+    assert r"&  & $2 \times 10^{-7}{" in lines[5]
 
 
 def test_latex_never_averages_different_experiments(store, cli):
     record(store, [use([0.5]), use([0.75], experiment=experiment("deeper"))])
 
     assert "several experiments named tree on iris" in cli("export", "-o", "a.tex").err
+
+
+def test_the_exported_table_is_that_of_compare(folder, cli):
+    with Lab() as lab:
+        models = {"bayes": GaussianNB(), "guess": DummyClassifier()}
+        results = lab.evaluate(models, Dataset.from_sklearn("iris"), cv=3)
+        table = results.compare(against="guess")
+
+    for name, text in [("a.tex", table.to_latex()), ("a.md", table.to_markdown())]:
+        cli("export", "-o", name, "--against", "guess")
+        assert (folder / name).read_text(encoding="utf-8") == text
+    cli("report")
+    assert "<b>0.9" in (folder / "report.html").read_text(encoding="utf-8").partition("●")[0]
+
+
+def test_one_tests_scores_can_be_exported(store, cli, folder):
+    other = experiment("other", "forest")
+    record(store, [use([0.5], test="test_a"), use([0.75], experiment=other, test="test_b")])
+
+    for name in ("a.csv", "a.md"):
+        cli("export", "-o", name, "--test", "test_b")
+        text = (folder / name).read_text(encoding="utf-8")
+        assert ("forest" in text, "tree" in text) == (True, False)
 
 
 def test_a_query_can_be_exported(scores, cli, folder):
@@ -72,6 +98,8 @@ def test_a_query_can_be_exported(scores, cli, folder):
         ("2 -o a.csv", "used no scores"),
         ("-o a.csv --sql nonsense", "Cannot run the query"),
         ("1 -o a.csv --sql x", "not both"),
+        ("-o a.csv --against tree", "End the file's name in .tex"),
+        ("-o a.csv --test nothing", "named like"),
         ("-o a.csv/b.csv", "a.csv"),
     ],
 )
