@@ -92,7 +92,6 @@ class ResultsTable:
         return pd.DataFrame(
             {
                 **cell.series.experiment.columns,
-                **({} if cell.series.slice is None else {"slice": cell.series.slice}),
                 "mean": cell.mean,
                 "deviation": cell.deviation,
                 "folds": len(cell.series.design.splits),
@@ -168,7 +167,7 @@ class ResultsTable:
             one = next(iter(row.values())).series
             origin = one.origin if one.experiment.dataset_key else place.unit
             means = [row[name].mean if name in row else math.nan for name in self._algorithms]
-            variants[origin, place.unit.slice, place.levels].append(means)
+            variants[origin, place.levels].append(means)
         table = np.array([np.mean(group, axis=0) for group in variants.values()])
         if not np.isfinite(table).all():
             return np.full(len(self._algorithms), math.nan)

@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_mlexp.records import Run
@@ -20,10 +21,26 @@ def describe_run(settings: Settings, root: Path, arguments: tuple[str, ...] | No
         git_commit=commit,
         git_dirty=dirty,
         python=platform.python_version(),
-        machine=f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        machine=_machine(),
         packages=_packages(),
         arguments=arguments,
     )
+
+
+def _machine() -> str:
+    parts = [f"{platform.system()} {platform.machine()}", _processor(), f"{os.cpu_count()} cores"]
+    return ", ".join(filter(None, parts))
+
+
+def _processor() -> str:
+    if sys.platform != "linux":
+        return platform.processor()
+    # On Linux, `platform` starts a program only to repeat the architecture.
+    with suppress(OSError), Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return ""
 
 
 def _git_state(root: Path) -> tuple[str | None, bool | None]:

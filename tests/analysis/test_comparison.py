@@ -82,7 +82,9 @@ def test_the_numbers_are_those_of_the_frame_and_the_ranking():
 def test_the_markdown_has_marks_sums_and_the_number_of_folds():
     source, short = Memory(), design(2, 10)
     source.add("a|b", "x_1", scores(0.9, 0)).add("*c*", "x_1", scores(0.7, 1))
-    source.add("a|b", "y", scores(0.5, 2, 20), cv=short).add("*c*", "y", scores(0.51, 3, 20), cv=short)
+    source.add("a|b", "y", scores(0.5, 2, 20), cv=short).add(
+        "*c*", "y", scores(0.51, 3, 20), cv=short
+    )
 
     lines = source.results.compare(against="a|b").to_markdown(digits=2).splitlines()
 
@@ -105,7 +107,10 @@ def test_each_level_of_a_factor_has_a_row():
 
     table = source.results.compare(against="a")
 
-    assert table.frame().dropna().set_index("noise")["mark"].to_dict() == {0: "better", 0.5: "worse"}
+    assert table.frame().dropna().set_index("noise")["mark"].to_dict() == {
+        0: "better",
+        0.5: "worse",
+    }
     assert "x, noise=0.5" in repr(table)
 
 

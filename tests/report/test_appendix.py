@@ -27,7 +27,9 @@ def results(lab):
 
 def test_the_appendix_says_what_was_run(lab, results, tmp_path):
     split = ShuffleSplit(2, test_size=0.2)
-    lab.evaluate(GaussianNB(), Dataset.from_sklearn("wine"), cv=split, factors=[LabelNoise([0, 0.1])])
+    lab.evaluate(
+        GaussianNB(), Dataset.from_sklearn("wine"), cv=split, factors=[LabelNoise([0, 0.1])]
+    )
 
     lab.report(tmp_path / "a.md", appendix=True)
 
@@ -82,7 +84,8 @@ def test_the_table_and_the_appendix_compile_with_names_as_text(lab, results, tmp
         ),
         (
             make_column_transformer((SimpleImputer(copy=False), ["age"])),
-            "ColumnTransformer(transformers=[('simpleimputer', SimpleImputer(copy=False), ['age'])])",
+            "ColumnTransformer(transformers="
+            "[('simpleimputer', SimpleImputer(copy=False), ['age'])])",
         ),
         (partial(round, ndigits=2), "round(ndigits=2)"),
     ],
