@@ -65,8 +65,14 @@ def _splits(uses: Sequence[Use], failed: int) -> Section:
     for use in uses:
         designs[_design(use)].append(use)
     entries = []
+    # The commonest design comes last, and needs no list of its datasets.
+    commonest = max(designs, key=lambda design: len(designs[design]))
+    designs[commonest] = designs.pop(commonest)
     for design, members in designs.items():
-        names = _listed(map(_dataset, members)) if len(designs) > 1 else "All experiments"
+        names = _listed(map(_dataset, members))
+        others = {_dataset(use) for own in designs.values() if own is not members for use in own}
+        if design == commonest and others.isdisjoint(map(_dataset, members)):
+            names = "All other experiments" if others else "All experiments"
         used = [len(use.values) for use in members]
         if any(len(use.values) < len(use.design.splits) for use in members):
             design += f" Fitting stopped early: the scores rest on {_span(used)} folds."
@@ -98,16 +104,22 @@ def _design(use: Use) -> str:
 
 
 def _algorithms(store: Store, uses: Sequence[Use]) -> Section:
-    keys: dict[str, dict[str, None]] = defaultdict(dict)
+    records = store.algorithms(use.experiment.algorithm_key for use in uses)
+    # By name and call: the uses behind them.
+    versions: dict[str, dict[str, list[Use]]] = defaultdict(lambda: defaultdict(list))
     for use in uses:
-        keys[use.experiment.algorithm][use.experiment.algorithm_key] = None
-    records = store.algorithms(key for own in keys.values() for key in own)
+        if record := records.get(use.experiment.algorithm_key):
+            versions[use.experiment.algorithm][_call(record)].append(use)
     entries = []
-    for name, own in keys.items():
-        calls = list(dict.fromkeys(_call(records[key]) for key in own if key in records))
-        entries += [Entry(name, call, is_code=True) for call in calls[:MOST_VERSIONS]]
-        if rest := calls[MOST_VERSIONS:]:
-            entries.append(Entry(name, f"And {len(rest):,} more, in the database's parameters."))
+    for name, own in versions.items():
+        places = {call: _listed(map(_dataset, members)) for call, members in own.items()}
+        by_dataset = len(set(places.values())) > 1
+        entries += [
+            Entry(f"{name} on {place}" if by_dataset else name, call, is_code=True)
+            for call, place in list(places.items())[:MOST_VERSIONS]
+        ]
+        if (rest := len(own) - MOST_VERSIONS) > 0:
+            entries.append(Entry(name, f"And {rest:,} more, in the database's parameters."))
     preface = "Settings that are not shown have the defaults of the versions below."
     return Section("Algorithms", entries, preface=preface)
 

@@ -54,8 +54,10 @@ def _latex_entry(entry: Entry) -> str:
     text = latex_text(entry.text)
     if entry.is_code:
         # Calls and paths are long words, so lines may also break inside them.
-        text = re.sub("[(=/:]", r"\g<0>\\allowbreak{}", text).replace("'", r"\textquotesingle{}")
-        text = rf"{{\small\ttfamily {text}}}"
+        text = re.sub(r"[(=/:](?![)\s])", r"\g<0>\\allowbreak{}", text).replace(
+            "'", r"\textquotesingle{}"
+        )
+        text = rf"{{\small\ttfamily\frenchspacing {text}}}"
     return rf"\item \textbf{{{latex_text(entry.term)}}}: {text}"
 
 

@@ -90,6 +90,7 @@ class Experiment:
             key=self.record.algorithm_key,
             name=self.record.algorithm,
             estimator=self.algorithm.qualified_name,
+            description=self.algorithm.description,
             parameters=self.algorithm.parameters,
             ingredients=self.algorithm.fingerprint.ingredients,
         )

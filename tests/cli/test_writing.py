@@ -55,14 +55,20 @@ def test_latex_is_a_table_of_means_with_names_as_text(scores, cli, folder):
     assert r"&  & $2 \times 10^{-7}{" in lines[5]
 
 
-def test_latex_never_averages_different_experiments(store, cli):
-    record(store, [use([0.5]), use([0.75], experiment=experiment("deeper"))])
+def test_an_export_never_shows_two_experiments_as_one(store, cli, folder):
+    deeper = experiment("deeper", algorithm_key="deeper-key")
+    record(store, [use([0.5]), use([0.75], experiment=deeper, evaluation="second")])
 
-    assert "several experiments named tree on iris" in cli("export", "-o", "a.tex").err
+    cli("export", "-o", "a.md")
+    cli("export", "-o", "a.csv")
+
+    header, _, row, *_ = (folder / "a.md").read_text(encoding="utf-8").splitlines()
+    assert (header, row) == ("| dataset | tree v1 | tree v2 |", "| iris | 0.500 | **0.750** |")
+    assert pd.read_csv("a.csv").experiment_id.nunique() == 2
 
 
 def test_the_exported_table_is_that_of_compare(folder, cli):
-    with Lab() as lab:
+    with Lab(store_targets=True) as lab:
         models = {"bayes": GaussianNB(), "guess": DummyClassifier()}
         results = lab.evaluate(models, Dataset.from_sklearn("iris"), cv=3)
         table = results.compare(against="guess")

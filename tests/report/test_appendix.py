@@ -2,6 +2,7 @@ import platform
 import shutil
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import pytest
 import sklearn
@@ -37,15 +38,43 @@ def test_the_appendix_says_what_was_run(lab, results, tmp_path):
     for expected in [
         r"| r\&d\_100% | 150 | 4 | 3 | 0.0% |",
         "| wine | 178 | 13 | 3 |",
-        "3-fold cross-validation, repeated 2 times.",
+        "**All other experiments**: 3-fold cross-validation, repeated 2 times.",
         "**wine**: 2 random splits, with 20% of the rows in the test part.",
         "`DecisionTreeClassifier(max_depth=1)`",
         r"**label\_noise**: 0, 0.1",
         f"scikit-learn {sklearn.__version__}",
-        platform.machine(),
+        platform.system(),
         f"Lab(seed={lab.seed})",
     ]:
         assert expected in text
+
+
+def test_an_algorithm_that_differs_between_datasets_names_them(lab, tmp_path):
+    for depth, name in enumerate(["iris", "wine"], 1):
+        tree = DecisionTreeClassifier(max_depth=depth)
+        lab.evaluate({"tree": tree}, Dataset.from_sklearn(name), cv=2)
+
+    lab.report(tmp_path / "a.md", appendix=True)
+
+    text = (tmp_path / "a.md").read_text(encoding="utf-8")
+    assert "**tree on wine**: `DecisionTreeClassifier(max_depth=2)`" in text
+
+
+def test_the_manuals_script_is_short_and_writes_its_three_files(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "paper.md").read_text(encoding="utf-8")
+    script = page.partition("```py\n")[2].partition("```")[0]
+    monkeypatch.chdir(tmp_path)
+    Path("uci").mkdir()
+    header = "@relation r\n@attribute x numeric\n@attribute c {a,b}\n@attribute y {n,p}\n@data\n"
+    for step in (3, 7):
+        rows = (f"{i * step % 41 / 3},{'ab'[i % 3 > 0]},{'np'[i % 2]}\n" for i in range(30))
+        Path(f"uci/{step}.arff").write_text(header + "".join(rows))
+
+    exec(script, names := {})
+    names["lab"].close()
+
+    assert len(script.splitlines()) < 20
+    assert {"table.tex", "ranks.pdf", "appendix.tex"} <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_an_appendix_is_latex_or_markdown(lab, results, tmp_path):

@@ -16,6 +16,7 @@ from pytest_mlexp.records import Level
 from pytest_mlexp.secrecy import redact
 from pytest_mlexp.spec.estimators.boosters import Validated
 from pytest_mlexp.spec.estimators.components import tags_of, thawed
+from pytest_mlexp.spec.estimators.description import as_call
 from pytest_mlexp.spec.estimators.seeds import is_named_step
 from pytest_mlexp.spec.estimators.unfitted import unfitted_copy
 from pytest_mlexp.spec.levels import to_level
@@ -61,6 +62,13 @@ class Algorithm:
         if isinstance(self.estimator, Validated):
             given = {**given, "validation": self.estimator.share}
         return {name: _stored(name, value) for name, value in given.items() if name[:1] != "_"}
+
+    @property
+    def description(self) -> str:
+        call = as_call(self._given)
+        if isinstance(self.estimator, Validated):
+            return f"{call}, validation={self.estimator.share}"
+        return call
 
     @property
     def qualified_name(self) -> str:
