@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import ceil
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -48,7 +48,7 @@ def canvas(width: float, height: float, ax: Axes | None = None) -> tuple[Figure,
     from pytest_mlexp.plots.figure import StandaloneFigure
 
     axes = ax or StandaloneFigure(figsize=(width, height), layout="constrained").add_subplot()
-    figure = cast("Figure", axes.figure.figure)  # the whole one, if the axes are in a subfigure
+    figure = axes.figure.figure  # the whole one, if the axes are in a subfigure
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(labelsize=FONT_SIZE, color=GREY, labelcolor=INK, length=3)
