@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -24,8 +25,14 @@ def content(store):
     for view in VIEWS:
         columns, table = store.query(f"select * from {view}")
         kept = [i for i, name in enumerate(columns) if name == "run_id" or name[-3:] != "_id"]
-        found[view] = sorted(([row[i] for i in kept] for row in table), key=repr)
+        cells = ([comparable(columns[i], row[i]) for i in kept] for row in table)
+        found[view] = sorted(cells, key=repr)
     return found
+
+
+def comparable(column, value):
+    """PostgreSQL puts JSON's keys in an order of its own."""
+    return sorted(json.loads(value).items()) if column == "parameters" and value else value
 
 
 def test_merging_there_and_back_keeps_everything(store, shard, tmp_path):
