@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from html import escape
 from typing import NamedTuple
@@ -23,8 +23,8 @@ from pytest_mlexp.claims.text.html import NO_MATHS
 from pytest_mlexp.claims.text.table import formatter
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import Level, MetricSpec
-from pytest_mlexp.scores.pairing import level_of, require_paired, require_selected, varying
-from pytest_mlexp.scores.reading import basis_of, read_pooled
+from pytest_mlexp.scores.pairing import aligned, require_paired, require_selected, varying
+from pytest_mlexp.scores.reading import basis_of, read_pooled, read_scores
 from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series, Unit
 from pytest_mlexp.stats.friedman import dataset_ranks
@@ -203,6 +203,11 @@ class ResultsTable:
             )
         if reasons[False]:
             notes.append(f"{SIGNS['untested']} not tested. {next(iter(reasons[False]))}")
+        if any(cell.series.design.is_cut for cell in cells):
+            notes.append(
+                "Fitting stopped early, so a row has only the folds that its algorithms share; "
+                "--mlexp-all-folds completes them."
+            )
         if pooled := sum(cell.pooled for cell in cells):
             notes.append(
                 f"Pooled in {pooled} of {counted(len(cells), 'cell')}: each repeat's predictions "
@@ -237,14 +242,18 @@ def compare(
     rows = _arrange(results)
     results.values(metric)  # all that is missing is fitted together
     markings = {
-        one: _test_cell(one, row.get(against), question)
-        for row in rows.values()
-        for name, one in row.items()
-        if against is not None and name != against
+        place: {
+            name: _test_cell(one, row.get(against), question)
+            for name, one in row.items()
+            if against is not None and name != against
+        }
+        for place, row in rows.items()
     }
     # The scores are read after the tests, which measure times anew.
-    scores = dict(zip(results.working, results.values(metric), strict=True))
-    cells = {place: _row(row, scores, markings, question) for place, row in rows.items()}
+    shown = {place: aligned(list(row.values())) for place, row in rows.items()}
+    series = [one for row in shown.values() for one in row]
+    scores = dict(zip(series, read_scores(series, question.metric), strict=True))
+    cells = {place: _row(row, scores, markings[place], question) for place, row in shown.items()}
     return ResultsTable(cells, results, question, against)
 
 
@@ -268,7 +277,8 @@ def _arrange(results: Selection) -> dict[_Place, dict[str, Series]]:
     require_selected(results.working, free=mixed)
     rows: dict[_Place, dict[str, Series]] = defaultdict(dict)
     for one in results.working:
-        levels = tuple((name, level_of(one, name)) for name in mixed if name in one.crossed_factors)
+        factors = one.experiment.factors
+        levels = tuple((name, factors[name]) for name in mixed if name in factors)
         rows[_Place(one.unit, levels)][one.experiment.algorithm] = one
     return rows
 
@@ -277,6 +287,7 @@ def _test_cell(one: Series, reference: Series | None, question: Question) -> _Ma
     """Judge `beats` in each direction, on all the folds."""
     if reference is None:
         return _Marking("untested", f"The reference has no scores for {one.unit}.")
+    one, reference = aligned([one, reference])
     require_paired(one, reference)
     goal = better_by(0, question, strict=True)
     pairs: dict[Mark, SeriesPair] = {
@@ -297,23 +308,24 @@ def _test_cell(one: Series, reference: Series | None, question: Question) -> _Ma
 
 
 def _row(
-    row: Mapping[str, Series],
+    row: Sequence[Series],
     scores: Mapping[Series, Floats],
-    markings: Mapping[Series, _Marking],
+    markings: Mapping[str, _Marking],
     question: Question,
 ) -> dict[str, _TableCell]:
     metric = question.metric
-    pool = must_pool(list(row.values()), metric)
-    summaries = [_summarise(one, scores[one], metric, pool) for one in row.values()]
+    pool = must_pool(row, metric)
+    summaries = [_summarise(one, scores[one], metric, pool) for one in row]
     means = np.array([mean for mean, _, _ in summaries])
     defined, ranks = np.isfinite(means), np.full(len(row), math.inf)
     if defined.any():
         ranks[defined] = dataset_ranks([question.direction * means[defined]])[0]
     best = defined & (ranks == ranks.min()) & (defined.sum() > 1)
-    return {
-        name: _TableCell(one, *summary, bool(is_best), markings.get(one))
-        for (name, one), summary, is_best in zip(row.items(), summaries, best, strict=True)
-    }
+    cells = {}
+    for one, summary, is_best in zip(row, summaries, best.tolist(), strict=True):
+        name = one.experiment.algorithm
+        cells[name] = _TableCell(one, *summary, is_best, markings.get(name))
+    return cells
 
 
 def _summarise(

@@ -72,13 +72,10 @@ class Plots(Generic[_R]):
         """
         a, b = self._arms(other)
         record = a.metric(metric)
-        scores = read_defined([*a.working, *b.working], record)
+        pairs = [(x, y) for x, y in working_pairs(a, b) if y]
+        scores = read_defined([one for both in pairs for one in both], record)
         return _scatter(
-            [
-                (str(x.unit), scores[x].mean(), scores[y].mean())
-                for x, y in working_pairs(a, b)
-                if y
-            ],
+            [(str(x.unit), scores[x].mean(), scores[y].mean()) for x, y in pairs],
             [arm.working[0].label for arm in (a, b)],
             record.name,
             record.greater_is_better,
@@ -347,7 +344,7 @@ def ranking_matrix(ranking: Ranking, ax: Axes | None = None) -> Figure:
 
 def _name(series: Series, factors: Sequence[str]) -> str:
     """Name a series by its algorithm and its levels of these factors."""
-    own = [name for name in factors if name in series.crossed_factors]
+    own = [name for name in factors if name in series.experiment.factors]
     return ", ".join([series.label, *(_level_name(name, level_of(series, name)) for name in own)])
 
 

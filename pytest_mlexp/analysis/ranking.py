@@ -13,8 +13,8 @@ import pandas as pd
 from pytest_mlexp.claims.checks import require_alpha
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.records import MetricSpec
-from pytest_mlexp.scores.pairing import by_origin, pair, require_selected
-from pytest_mlexp.scores.reading import basis_of, read_pooled
+from pytest_mlexp.scores.pairing import aligned, by_origin, pair, require_selected
+from pytest_mlexp.scores.reading import basis_of, read_defined, read_pooled
 from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
 from pytest_mlexp.stats import friedman
@@ -148,11 +148,12 @@ def must_pool(row: Sequence[Series], metric: MetricSpec) -> bool:
 def _dataset_table(results: Selection, metric: MetricSpec) -> Floats:
     """Return a datasets x algorithms table, without the points at which any algorithm failed."""
     require_selected(results.working, free=["algorithm"])
-    scores = results.defined(metric.name)
+    results.complete()
     arms = [results.where(algorithm=name).series for name in results.algorithms]
     columns = [[other for _, other in pair(arms[0], arm)] for arm in arms]
     failed = {series.unit for series in results.series if series.error}
-    rows = [row for row in zip(*columns, strict=True) if row[0].unit not in failed]
+    rows = [aligned(row) for row in zip(*columns, strict=True) if row[0].unit not in failed]
+    scores = read_defined([one for row in rows for one in row], metric)
     for row in rows:
         if must_pool(row, metric):
             scores.update({one: read_pooled(one, metric) for one in row})

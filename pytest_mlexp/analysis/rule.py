@@ -22,6 +22,7 @@ from pytest_mlexp.analysis.variables import (
 )
 from pytest_mlexp.errors import UsageError
 from pytest_mlexp.scores.pairing import pair, require_selected
+from pytest_mlexp.scores.reading import read_defined
 from pytest_mlexp.scores.selection import Selection
 from pytest_mlexp.scores.series import Series
 from pytest_mlexp.spec.settings import check_whole
@@ -110,8 +111,8 @@ def rule(
     """Fit a tree that says when `results` beats `other`; see `Results.rule`."""
     check_whole("depth", depth, 1)
     record = results.metric(metric)
-    a, b = zip(*_pair(results.series, other.series), strict=True)
-    scores = results.defined(record.name) | other.defined(record.name)
+    a, b = zip(*_pair(results.complete().series, other.complete().series), strict=True)
+    scores = read_defined([*a, *b], record)
     first, second = (np.array([scores[one].mean() for one in side]) for side in (a, b))
     difference = np.where(np.isclose(first, second, rtol=1e-12, atol=0), 0, first - second)
     wins = difference > 0 if record.greater_is_better else difference < 0

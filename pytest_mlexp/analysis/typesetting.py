@@ -94,7 +94,7 @@ class Sheet(NamedTuple):
         for part, rows in parts.items():
             tag = "th" if part == "thead" else "td"
             lines = ("".join(f"<{tag}>{_html_cell(cell)}" for cell in row) for row in rows)
-            html.append(f"<{part}>" + "".join(f"<tr>{line}\n" for line in lines))
+            html.append(f"<{part}>" * bool(rows) + "".join(f"<tr>{line}\n" for line in lines))
         return f"<table>{''.join(html)}</table>"
 
 

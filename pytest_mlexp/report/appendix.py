@@ -140,7 +140,9 @@ def _factors(uses: Sequence[Use]) -> Section:
     entries = []
     for name, own in levels.items():
         numbers = [level for level in own if isinstance(level, int | float)]
-        if len(own) == len(numbers) > MOST_LEVELS:
+        if name == POINT:
+            entries.append(Entry("Sweeps", f"Up to {counted(len(own), 'random point')} each."))
+        elif len(own) == len(numbers) > MOST_LEVELS:
             entries.append(Entry(name, f"{len(own):,} values from {_span(numbers, '.4g')}"))
         else:
             entries.append(Entry(name, _listed(map(str, own))))

@@ -91,7 +91,9 @@ def _reference(results: Results, claims: Sequence[Claim]) -> str | None:
     There is none if a dataset was split in several ways, because its scores cannot be paired.
     """
     series = results.series
-    if len({(one.unit, one.design.key) for one in series}) > len({one.unit for one in series}):
+    if len({(one.unit, one.design.whole_key) for one in series}) > len(
+        {one.unit for one in series}
+    ):
         return None
     claimed = Counter(arm for claim in claims for arm in claim.arms[:1])
     return max(results.algorithms, key=lambda name: claimed[name])

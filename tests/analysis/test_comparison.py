@@ -6,9 +6,15 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import LeaveOneOut, ShuffleSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import Dataset, Results, UsageError
+from pytest_mlexp.records import DatasetRecord
+from pytest_mlexp.results.stored import load_results
+from pytest_mlexp.scores.versions import relabelled
+from pytest_mlexp.store import Store
 from tests.results.memory import Memory, design, scores, two_arms
+from tests.store import samples
 
 
 def planted(stop_early=False):
@@ -175,3 +181,52 @@ def test_a_terminals_ipython_shows_the_means_and_the_evidence():
     assert "Mean accuracy over 100 folds" in shown[0]
     assert shown[0].split()[-2:] == ["d0", "0.8"]
     assert shown[1] == verdict.record.text
+
+
+def test_a_tests_parameter_gets_rows_and_points_of_its_own(lab):
+    iris = Dataset.from_sklearn("iris")
+    series = [
+        relabelled(one, factors={"k": k}, tags=("k",))
+        for k in (1, 3)
+        for one in lab.evaluate({"tree": DecisionTreeClassifier(max_depth=k)}, iris, cv=2).series
+    ]
+    results = Results(series)
+
+    cells = results.compare().frame()
+
+    assert cells["k"].tolist() == [1, 3]
+    assert cells["mean"].tolist() == results.table()["tree"].tolist()
+    legend = results.plot.tradeoff("error_rate").legends[0]
+    assert [text.get_text() for text in legend.get_texts()] == ["tree, k=1", "tree, k=3"]
+
+
+def test_stored_scores_that_stopped_early_are_compared_on_the_folds_they_share(tmp_path):
+    # "long" is ahead on the four shared folds, and behind on all eight.
+    scores = {"short": [0.5, 0.6, 0.5, 0.6], "long": [0.7, 0.81, 0.7, 0.8, 0, 0, 0, 0]}
+    uses = [
+        samples.use(
+            values,
+            experiment=samples.experiment(f"{name}{index}", name, f"d{index}"),
+            design=samples.design(8),
+            origin=f"d{index}",
+        )
+        for index in range(10)
+        for name, values in scores.items()
+    ]
+    with Store(tmp_path / "a.db") as store:
+        datasets = [
+            DatasetRecord(key=f"d{n}-key", name=f"d{n}", task="", characteristics={"n_rows": n})
+            for n in range(10)
+        ]
+        samples.record(store, [*datasets, *uses])
+        results = load_results(store)
+
+        table = results.compare(against="short")
+
+        assert marks_of(table) == marks_by_claims(results, "short", alpha=0.025)
+        assert table.summary().loc["long", "wins"] == 10
+        assert set(table.frame().query("best")["algorithm"]) == {"long"}
+        assert "Fitting stopped early" in repr(table)
+        assert results.ranking().index[0] == "long"
+        assert results["long"].rule(results["short"]).branches[0].wins == 10
+        assert results.plot.scatter().legends[0].get_texts()[0].get_text() == "long better (10)"
