@@ -14,7 +14,7 @@ import pytest
 from pytest_mlexp.claims.gating import FIXTURE, Gating
 from pytest_mlexp.plugin.base.checkout import Checkout
 from pytest_mlexp.plugin.commands import module_of, name_of, relative
-from pytest_mlexp.schedule.messages import Call, Link
+from pytest_mlexp.schedule.messages import Call, Link, Note
 from pytest_mlexp.spec.settings import Settings
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Gates:
         self._read = cache(lambda module: link().ask(Call("read_baseline", (module,))))
         # What each module and class holds, whether or not it was selected.
         self._members: dict[tuple[str, str], set[str]] = {}
+        self._searched: set[str] = set()  # modules, for the entries of tests that are gone
         self._failed = False  # whether a subtest of the running test has
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -100,15 +101,19 @@ class Gates:
                 found = self._read(module_of(item))
             return found
 
-        is_gone = partial(self._is_gone, module_of(item))
         gating = Gating(
-            owner=owner, module=module, read_baseline=read, is_gone=is_gone, update=self._update
+            owner=owner,
+            module=module,
+            read_baseline=read,
+            is_gone=partial(self._is_gone, module),
+            update=self._update,
         )
         if self._checkout:
             from pytest_mlexp.plugin.base.protocol import ItemName
             from pytest_mlexp.plugin.base.revision import BaseOfTest
 
             test = ItemName(module_of(item), name_of(item))
+            is_gone = partial(self._is_gone, test.module)
             fixtures = getattr(item, "fixturenames", ())
             gating.base = BaseOfTest(self._revision, test, fixture, fixtures, is_gone)
         return gating
@@ -126,6 +131,20 @@ class Gates:
             from pytest_mlexp.claims.gate.entries import require_all_compared
 
             require_all_compared(gating)
+            self._note_orphans(gating)
+
+    def _note_orphans(self, gating: Gating) -> None:
+        """Say once which gates a module has lost, as when a dataset leaves the marker's list."""
+        from pytest_mlexp.claims.gate.entries import Entries
+        from pytest_mlexp.scores.pairing import listing
+
+        if gating.module not in self._searched:
+            self._searched.add(gating.module)
+            entries = Entries(gating)
+            if orphans := entries.orphans():
+                advice = "update the baseline if they were renamed, or else delete their lines"
+                text = f"{entries.file} has tests that no longer exist: {listing(orphans)}"
+                self._link().send(Note(f"{text}; {advice}"))
 
     def pytest_runtest_logfinish(self) -> None:
         if "_revision" in vars(self):

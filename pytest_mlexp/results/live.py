@@ -126,7 +126,7 @@ class LiveRefitter:
 
     def like(self, resolver: Resolver) -> LiveRefitter:
         """Return an empty refitter that fits through another resolver, and only on demand."""
-        other = LiveRefitter(resolver, self._options)
+        other = LiveRefitter(resolver, replace(self._options, keepers=()))
         other._is_copy = True
         return other
 

@@ -60,7 +60,8 @@ BOTH = """
 
     def test_own_metric(mlexp):
         hits = make_scorer(lambda y, predicted: np.mean(y == predicted))
-        assert gate(mlexp, make_model(), metrics={"hits": hits}, factors=LabelNoise([0, 0.1]))
+        options = {"factors": LabelNoise([0, 0.1]), "keep": {"n": lambda tree: tree.get_depth()}}
+        assert gate(mlexp, make_model(), metrics={"hits": hits}, **options)
 
     def test_difference(mlexp):
         results = mlexp.evaluate({"a": make_model(), "b": GaussianNB()}, IRIS, cv=3)
@@ -77,6 +78,11 @@ BOTH = """
     def test_fitted(mlexp, folder):
         model = joblib.load(Path(__file__).parent / folder / "model.joblib")
         assert mlexp.score({"model": model}, IRIS).no_regression(margin=0.05)
+
+    def test_slices(mlexp):
+        results = mlexp.evaluate({"model": make_model()}, IRIS, cv=3)
+        verdict = results.by("target").no_regression(margin=0.05)
+        assert verdict.status == "refuted" and "target=2" in str(verdict)
 
     def test_two_gates(mlexp):
         assert gate(mlexp, GaussianNB(), WINE)
@@ -185,10 +191,11 @@ def test_each_gate_finds_its_model_in_the_base(shop, tmp_path):
         "own_metric": ["refuted"],
         "plain": ["refuted"],
         "settings_of_the_call": ["holds"],
+        "slices": ["refuted"],
         "two_gates": ["refuted", "holds"],
     }, run.output
     assert run.outcomes["test_new_then_failing"] == "FAILED"
-    assert "2 passed, 2 skipped" in run.output
+    assert "3 passed, 2 skipped" in run.output
     for words in (
         "changed since HEAD: max_depth (3 -> 1)",
         "in HEAD, new is called old",
@@ -204,12 +211,14 @@ def test_an_installed_copy_of_the_project_is_not_the_base(shop, tmp_path):
     shop.write("pytest.ini", "[pytest]\naddopts = -n1")
     shop.write("test_old.py", HEAD + PLAIN)
     shop.commit()
-    shop.git("mv", "test_old.py", "test_moved.py")
+    (shop.path / "moved").mkdir()
+    shop.git("mv", "test_old.py", "moved/test_moved.py")
+    shop.git("mv", "pytest.ini", "moved")
     shop.write("lib/shop/model.py", MODEL.format(depth=1))
     site = tmp_path / "site-packages"
     shutil.copytree(shop.path / "lib/shop", site / "shop")
 
-    run = shop.run("--mlexp-base=main", "-n0", env={"PYTHONPATH": str(site)})
+    run = shop.run("moved", "--mlexp-base=main", "-n0", env={"PYTHONPATH": str(site)})
 
     assert "REFUTED" in run.output
     assert "this gate is in test_old.py::test_plain" in run.output

@@ -116,7 +116,9 @@ def test_entries_outlive_selections_renames_and_failed_subtests(project):
     before = means()
 
     project.write("test_it.py", SHARED.replace("test_old_name", "test_new_name"))
-    assert project.run("-k", "second or new_name").code == 0
+    selection = project.run("-k", "second or new_name")
+    assert selection.code == 0
+    assert "no longer exist: TestCases::test_old_name[iris]" in selection.output
 
     reports = [f"--mlexp-report=report.{kind}" for kind in ("md", "html", "json")]
     update = project.run("--mlexp-update-baseline", *reports, env={"DEPTH": "1"})

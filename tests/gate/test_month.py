@@ -148,12 +148,12 @@ def test_a_month_of_pull_requests(repository, tmp_path):
     git("merge", "tuning")
     git("tag", "release")
 
-    # A bad setting comes in with new rows. A second run refits nothing of the base.
+    # A bad setting comes in with new rows.
     team.export(2200, "abcdef")
     repository.edit("src/loans/features.py", "NOISE = 0.0", "NOISE = 9.0")
     assert team.fails("changed since main: loans/features.py (NOISE)", BASE).counts == (10, 0)
 
-    # Another comes in with a renamed test.
+    # Another comes in with a renamed test. This second run on these rows refits none of the base.
     repository.edit("src/loans/features.py", "NOISE = 9.0", "NOISE = 8.0")
     repository.edit("tests/test_loans.py", "test_model", "test_scorecard")
     renamed = team.fails("this gate is in tests/test_loans.py::test_model", BASE, "-n2")

@@ -54,6 +54,10 @@ class Entries:
         inherited = [found for entries in self._inheritable() if (found := among(entries))]
         return inherited[0] if len(inherited) == 1 else {}
 
+    def orphans(self) -> list[str]:
+        """Return the tests that have entries and no longer exist."""
+        return list(filter(self._gating.is_gone, self._by_test))
+
     def sweep_seed(self, series: Series) -> int | None:
         """Return the seed of a sweep's entries. Under another, its points have other names."""
         own = (each for each in self.own if each.key.algorithm == series.label)

@@ -38,7 +38,8 @@ class Revision:
         self.name = checkout.name
         self._checkout, self._session, self._link = checkout, session, link
         self._settings = replace(settings, dask=None, debug_fold=None)
-        self._root = checkout.at_base(session.config.rootpath)
+        root = checkout.at_base(session.config.rootpath)
+        self._root = root if root.is_dir() else checkout.folder  # the project may have moved
         self._process: BaseProcess | None = None
         self._collected = protocol.Collected({}, {})
         self._visit: object = None  # stands for the wait of the base's test at a gate
