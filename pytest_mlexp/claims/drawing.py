@@ -122,6 +122,8 @@ def _is_beyond_doubt(
     # Folds that agree exactly prove nothing, unless the number of rows gives an interval.
     if t.se == 0 and not isinstance(evidence, Share):
         return False
+    if isinstance(evidence, Loss) and sample.coverage < 1:  # one untested row may outweigh the rest
+        return False
     status = decide(evidence, goal, alpha).status
     level = stopping.early_level(alpha, parts if status == "refuted" else 1)
     clear = all(

@@ -231,6 +231,11 @@ def test_the_rows_widen_the_interval_of_five_folds_that_agree(lab):
     assert verdict.interval == pytest.approx((0.5 - 0.0822, 0.5 + 0.0822), abs=1e-4)
 
 
+def test_a_bound_on_a_loss_waits_until_every_row_is_tested(lab):
+    results = lab.evaluate(DummyRegressor(), Dataset(CLASSES.X, CLASSES.X[:, 0], name="noise"))
+    assert "10 of 100 folds" in str(results.at_least(-50))
+
+
 def test_stop_early_must_be_true_or_false(lab):
     with pytest.raises(UsageError, match="stop_early must be"):
         evaluate(lab, DummyRegressor(), stop_early="no")
