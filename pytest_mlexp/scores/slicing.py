@@ -75,7 +75,7 @@ class Slicing:
             )
 
     def __str__(self) -> str:
-        names = " and ".join(map(_text, self.columns))
+        names = " and ".join(map(_label, self.columns))
         if self.bins is None:
             return names
         if isinstance(self.bins, int | np.integer):
@@ -124,8 +124,12 @@ def _feature_names(X: Any) -> Sequence[Hashable]:
     return range(X.shape[1] if is_tabular(X) else 0)
 
 
+def _label(name: Hashable) -> str:
+    return _text(name) if isinstance(name, str) else f"feature {_text(name)}"
+
+
 def _feature(X: Any, name: Any) -> Column:
-    label = _text(name) if isinstance(name, str) else f"feature {_text(name)}"
+    label = _label(name)
     if isinstance(X, pd.DataFrame):
         return Column(label, X[name])
     values = X[:, [name]].toarray()[:, 0] if sparse.issparse(X) else X[:, name]

@@ -14,7 +14,7 @@ from sklearn.model_selection import RepeatedKFold, ShuffleSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from pytest_mlexp import Dataset, Inconclusive, LabelNoise, Results, UsageError
+from pytest_mlexp import Dataset, Inconclusive, Lab, LabelNoise, Metric, Results, UsageError
 
 
 class Reads(ClassifierMixin, BaseEstimator):
@@ -361,6 +361,9 @@ def test_explain_finds_the_slice_and_the_rows_that_changed(lab):
     lost = (data.X["new"] != data.y) & (data.X["old"] == data.y)
     assert top["changed"].tolist() == np.flatnonzero(lost).tolist()
     assert results["new"].explain(results["new"]).empty
+    for metric, has_classes in (("accuracy", True), ("f1_macro", False)):
+        found = results["old"].explain(results["new"], metric=metric)
+        assert found["slice"].str.startswith("target=").any() == has_classes
 
 
 def test_explain_searches_features_and_knows_which_way_a_loss_points(lab):
@@ -467,3 +470,31 @@ def test_one_split_under_several_seeds_has_their_variance(lab):
     for metric in ("accuracy", "recall"):
         low, high = results.by("region").at_least(0.5, metric=metric).interval
         assert high - low > 2 * 1.645 * of_seeds
+
+
+def test_a_metric_of_ones_own_gets_the_side_columns_of_each_slice(lab, people):
+    X, y, meta = people
+
+    def women(y, predicted, meta):
+        return meta["sex"].eq("f").mean()
+
+    data = Dataset(X, y, name="d", meta=meta)
+    results = lab.evaluate(GaussianNB(), data, cv=2, metrics={"f": Metric(women, of="predict")})
+
+    verdict = results.by("sex").differ_by_at_most(0.5)
+
+    assert verdict.record.headline.endswith("sex=f above sex=m by 1.000")
+    assert "zero variance on sex=f, sex=m" in str(verdict)
+
+
+def test_leads_fit_no_more_folds_and_slices_read_them_all(tmp_path):
+    with Lab(tmp_path / "early.db", stop_early=True) as lab:
+        results = evaluate(lab, HARMED, cv=None)
+        new, old = results["new"], results["old"]
+
+        failed = old.beats(new)
+        fitted = lab.query("SELECT DISTINCT algorithm, repeat, fold FROM folds")
+
+        assert "leads" in failed.record.details
+        assert f"evidence: {len(fitted)} of 200 folds (stopped early)" in str(failed)
+        assert "200 of 200 folds" in str(new.by("region").beats(old, strict=False))

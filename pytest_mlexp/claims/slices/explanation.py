@@ -62,13 +62,19 @@ def explain(a: Selection, b: Selection, metric: str | None) -> pd.DataFrame:
         assert second is not None
         own, other = (ArmPredictions.read(one, spec) for one in (first, second))
         changed = _rows_lost(first, second, spec)
-        for lead in _leads(own, other, spec, _cuts(own, other, all_columns(own.problem))):
+        for lead in _leads(own, other, spec, _cuts(own, other, _columns(own, spec))):
             lost = changed[lead.slices.codes[changed] == lead.code]
             cells = str(first.unit), lead.name, lead.rows, lead.a, lead.b, lead.a - lead.b, lost
             found.append((lead.weight, cells))
     found.sort(key=lambda each: -each[0])
     columns = ["dataset", "slice", "rows", "a", "b", "difference", "changed"]
     return pd.DataFrame([cells for _, cells in found], columns=columns)
+
+
+def _columns(arm: ArmPredictions, metric: MetricSpec) -> Iterator[Column]:
+    # On one class, a mean over the classes mostly tells how many others were predicted.
+    over_classes = metric.formula.endswith("_macro")
+    return (each for each in all_columns(arm.problem) if not (each.is_nominal and over_classes))
 
 
 def _cuts(a: ArmPredictions, b: ArmPredictions, columns: Iterable[Column]) -> Iterator[Partition]:
@@ -152,7 +158,7 @@ def _top_leads(sample: Sample) -> list[Lead]:
     metric = sample.metric
     a, b = (ArmPredictions.read(one, metric, sample.repeats) for one in sample.pair if one)
     most = min(_MOST_COLUMNS, max(_MOST_CELLS // len(a.tested), len(a.problem.meta.columns) + 1))
-    cuts = _cuts(a, b, itertools.islice(all_columns(a.problem), most))
+    cuts = _cuts(a, b, itertools.islice(_columns(a, metric), most))
     leads = _leads(a.first(1), b.first(1), metric, cuts)[:_LEADS]
     best = {id(lead.slices): lead.slices for lead in leads}.values()
     return _leads(a, b, metric, best)[:_LEADS]

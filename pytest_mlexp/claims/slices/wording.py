@@ -186,6 +186,8 @@ def _cautions(sliced: SlicedClaim) -> Iterator[tuple[str | None, str]]:
         yield None, f"{text}; a slice that lacks a class is the usual cause"
     if finding.is_identical:
         yield "identical", "the arms are identical: they score the same on every split"
+    elif flat := [c.name for _, c in sliced.slices if c.decision.low == c.decision.high]:
+        yield None, f"zero variance on {listing(flat)}: the interval shows no uncertainty"
     several = finding.rows[0].sample.design.kind != "holdout"
     if several and question.metric.traits.form is not Form.MEAN:
         yield "pooled", "pooled: on a slice, each repeat's predictions are scored as one"
