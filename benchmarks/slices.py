@@ -3,8 +3,8 @@
     python benchmarks/slices.py rates [--samples 200] [--metrics accuracy recall]
     python benchmarks/slices.py speed
 
-Each sample is 3,000 rows of one population, cut into equal slices along a feature that the learners
-use. A slice's truth is its mean estimate over the samples, and the claim is put exactly on it.
+Each sample is drawn from one population, and cut into equal slices along a feature that the
+learners use. A slice's truth is its mean estimate over the samples, and the claim is put on it.
 A false pass is counted for each slice, as if all the others were certain to hold. A false
 refutation is counted for each sample, with every slice on its bound. Both are the worst case.
 """
@@ -76,7 +76,7 @@ def gap_errors(samples, metric, count):
 
 def rates(lab, options):
     cv = RepeatedStratifiedKFold(n_splits=5, n_repeats=options.repeats, random_state=0)
-    datasets = [draw(seed, 3000, options.slices) for seed in range(options.samples)]
+    datasets = [draw(seed, options.rows, options.slices) for seed in range(options.samples)]
     samples = [lab.evaluate(LEARNERS, dataset, cv=cv) for dataset in datasets]
     print("| Metric | Claim | Slices | False passes | False refutations |\n" + "| --- " * 5 + "|")
     for metric in options.metrics:
@@ -109,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=["rates", "speed"])
     parser.add_argument("--samples", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--slices", type=int, nargs="+", default=[5, 20, 100])
     parser.add_argument("--metrics", nargs="+", default=["accuracy"])

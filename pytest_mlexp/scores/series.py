@@ -28,15 +28,14 @@ Characteristics = Mapping[str, float | None]
 
 
 class Unit(NamedTuple):
-    """What a claim counts as a dataset: a whole one, a sweep's point, or a slice of the rows."""
+    """What a claim counts as a dataset: a whole one, or a sweep's point."""
 
     dataset: str
     point: Level = None
-    slice: str | None = None
 
     def __str__(self) -> str:
         name = self.dataset if self.point is None else f"{self.dataset} point {self.point}".strip()
-        return ", ".join(filter(None, [name or "trials", self.slice]))
+        return name or "trials"
 
 
 class Term(NamedTuple):
@@ -64,7 +63,6 @@ class Series:
     parameters: Mapping[str, Level]  # the algorithm's
     table: ScoreTable  # for a derived series, that of its first term
     error: str | None = None  # why a sweep's point failed; it then has no scores
-    slice: str | None = None  # names the test rows that were scored, if not all were
     derived: WeightedSum | None = None
     runs: frozenset[int] = frozenset()  # those that used it, if it was read from the database
 
@@ -81,7 +79,7 @@ class Series:
     @property
     def unit(self) -> Unit:
         """What it was scored on."""
-        return Unit(self.experiment.dataset, self.experiment.factors.get(POINT), self.slice)
+        return Unit(self.experiment.dataset, self.experiment.factors.get(POINT))
 
     @property
     def in_sweep(self) -> bool:

@@ -1,9 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 
-from pytest_mlexp import Results
 from tests.results.memory import two_arms
 
 
@@ -24,21 +22,3 @@ def test_the_outer_test_runs_again_when_an_inner_one_ends(in_a_test):
         verdict = a.beats(b)
 
     assert (outer.verdicts, inner.verdicts) == ([verdict], [])
-
-
-def test_slices_of_one_dataset_are_paired_and_judged_apart():
-    def as_slices(arm):
-        table, sliced = arm.series[0].table, []
-        for series, name in zip(arm.series, ["north", "south"], strict=True):
-            experiment = replace(series.experiment, dataset="loans", dataset_key="loans")
-            sliced.append(replace(series, experiment=experiment, origin="loans", slice=name))
-            table.held[sliced[-1]] = table.held[series]
-        return Results(sliced)
-
-    a, b = map(as_slices, two_arms(0.1, -0.1))
-    rows = a.no_worse_than(b, 0.01).record.rows
-
-    assert {row.label: row.status for row in rows} == {
-        "loans, north": "holds",
-        "loans, south": "refuted",
-    }
