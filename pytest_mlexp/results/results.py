@@ -703,9 +703,10 @@ class Results:
         Returns
         -------
         pandas.DataFrame
-            A row for each slice that loses, by its loss times the root of its size. The columns are
-            `dataset`, `slice`, `rows`, the scores `a` and `b`, their `difference`, and `changed`:
-            the positions in the dataset of the slice's rows that got worse, the worst first.
+            A row for each slice that loses, led by those that most clearly lose more than all rows
+            do. The columns are `dataset`, `slice`, `rows`, the scores `a` and `b`, their
+            `difference`, and `changed`: the positions in the dataset of the slice's rows that got
+            worse, the worst first.
 
         Examples
         --------

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,6 +36,21 @@ def with_pseudo_rows(t: Student, rows: float) -> Student:
     """Widen a difference of two rates on so many rows by what the pseudo-rows would add."""
     pseudo = len(_PSEUDO_DIFFERENCES)
     return t._replace(se=math.hypot(t.se, math.sqrt(pseudo) / (rows + pseudo)))
+
+
+def with_common_spread(slices: Sequence[Student], sizes: Sequence[int]) -> list[Student]:
+    """Give each slice at least the standard error that as many typical rows would have.
+
+    A loss has rare large values. A slice that happens to lack them looks both good and certain,
+    and only the other slices show that it could have had some.
+    """
+    known = [(t.se, size) for t, size in zip(slices, sizes, strict=True) if math.isfinite(t.se)]
+    rows = sum(size for _, size in known)
+    variance = sum((se * size) ** 2 for se, size in known) / max(rows, 1)
+    return [
+        t._replace(se=max(t.se, math.sqrt(variance / size)))
+        for t, size in zip(slices, sizes, strict=True)
+    ]
 
 
 def gap(first: Student, second: Student) -> Student:

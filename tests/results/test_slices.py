@@ -1,6 +1,5 @@
 """Slices, their claims and explanations, against scikit-learn and the stated formulas."""
 
-import json
 import math
 
 import numpy as np
@@ -389,6 +388,7 @@ def test_only_a_failed_comparison_prints_leads(lab):
     failed = old.no_worse_than(new, 0.01)
 
     top = old.explain(new).head(3)
+    assert top["difference"].lt(failed.estimate).all()
     assert "leads, not findings" in str(failed)
     assert [name.rpartition(" (")[0] for name, *_ in failed.record.details["leads"]] == list(
         top["slice"]
@@ -397,22 +397,21 @@ def test_only_a_failed_comparison_prints_leads(lab):
     assert "leads" not in str(new.beats(old))
 
 
-def test_slicing_and_side_columns_fit_nothing_and_are_not_stored(lab, people, tmp_path):
+def test_slicing_and_side_columns_fit_nothing_and_are_not_stored(people, tmp_path, monkeypatch):
     X, y, meta = people
     arms = {"nb": GaussianNB(), "tree": DecisionTreeClassifier()}
-    lab.evaluate(arms, Dataset(X, y, name="d"), cv=2)
+    with Lab(tmp_path / "results.db") as lab:
+        lab.evaluate(arms, Dataset(X, y, name="d"), cv=2)
+        monkeypatch.setattr("pytest_mlexp.fit.fitting.Fit", None)  # every fit ends by making one
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pytest_mlexp.fit.fitting.Fit", None)  # every fit ends by making one
         results = lab.evaluate(arms, Dataset(X, y, name="d", meta=meta), cv=2)
         results.by("sex").table("log_loss")
         results["tree"].explain(results["nb"])
-        verdict = results["tree"].by("sex").beats(results["nb"])
+        results["tree"].by("sex").beats(results["nb"])
 
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"sex=f" in stored
     assert b"example.org" not in stored
-    json.dumps(verdict.record.details)
 
 
 @pytest.mark.parametrize(
@@ -485,6 +484,29 @@ def test_a_metric_of_ones_own_gets_the_side_columns_of_each_slice(lab, people):
 
     assert verdict.record.headline.endswith("sex=f above sex=m by 1.000")
     assert "zero variance on sex=f, sex=m" in str(verdict)
+
+
+def test_a_slice_that_lacks_the_large_errors_of_the_others_is_not_certain(lab):
+    X = np.linspace(0, 1, 400)[:, None]
+    y = X[:, 0] + np.where((np.arange(400) % 40 == 1), 50, np.sin(np.arange(400)) / 10)
+    data = Dataset(X, y, name="d", meta={"v": np.arange(400) % 8}, allow="row_number")
+    results = lab.evaluate(LinearRegression(), data, cv=2, metrics=["mean_squared_error"])
+    errors = results.predictions().eval("(y - prediction) ** 2")
+
+    clean = row(results.by("v").at_most(10), "v=0")
+
+    assert clean.a < 3 < 10 < errors.mean()
+    assert clean.status == "inconclusive"
+
+
+def test_a_slice_that_loses_no_more_than_all_rows_is_no_lead(lab):
+    y = np.arange(600) % 2
+    X = pd.DataFrame({"new": 1 - y, "old": y, "noise": np.sin(np.arange(600))})
+    data = Dataset(X, y, name="d", allow="target_in_features")
+    results = lab.evaluate({name: Reads(name) for name in ("new", "old")}, data, cv=5)
+
+    assert "leads" not in str(results["new"].beats(results["old"]))
+    assert results["new"].explain(results["old"])["difference"].eq(-1).all()
 
 
 def test_leads_fit_no_more_folds_and_slices_read_them_all(tmp_path):

@@ -20,7 +20,7 @@ from pytest_mlexp.scores.slicing import Partition, Slicing
 from pytest_mlexp.spec.metrics import support_of
 from pytest_mlexp.stats.bounds import Loss, Share, one_arm
 from pytest_mlexp.stats.rounding import Floats, without_dust
-from pytest_mlexp.stats.slices import rate_of_rows, with_pseudo_rows
+from pytest_mlexp.stats.slices import rate_of_rows, with_common_spread, with_pseudo_rows
 from pytest_mlexp.stats.student import Student
 
 SliceEstimate = Student | Share | Loss
@@ -57,7 +57,7 @@ def measure_slices(pair: SeriesPair, metric: MetricSpec, slicing: Slicing) -> Sl
     design = pair.a.design
     # In a cross-validation each fold has its own seed, so the rows' scores show their effect.
     by_seed = design.kind == "holdout" and design.seeds > 1
-    estimates: Iterator[SliceEstimate | None]
+    estimates: Iterator[SliceEstimate]
     if _are_identical(terms):
         method, estimates = "identical predictions", (Student(0.0, 0.0, 1) for _ in values)
     elif metric.identity in ("accuracy", "error_rate") and _have_plain_rows(terms):
@@ -112,35 +112,53 @@ def _by_row_scores(
         yield with_seed_variance(t, scores[:, positions].mean(axis=1)) if by_seed else t
 
 
+class _Bootstrapped(NamedTuple):
+    t: Student
+    support: float  # see `_support`
+    groups: int  # 0 where the rows are independent
+
+
 def _by_bootstrap(
     terms: Sequence[TermPredictions],
     metric: MetricSpec,
     slices: Partition,
     values: Floats,
     by_seed: bool,
-) -> Iterator[SliceEstimate | None]:
+) -> Iterator[SliceEstimate]:
     draws, traits = resampling.draws_for(sum(slices.sizes)), metric.traits
     # The repeats of a term have the same rows, or it would have just one.
     splits = [slices.split(term.repeats[0].rows) for term in terms]
+    found = []
     for by_repeat, *positions in zip(values, *splits, strict=True):
-        if math.isnan(value := float(by_repeat.mean())):
-            yield None
-            continue
         parts = [
             term._replace(repeats=[fold.take(own) for fold in term.repeats])
             for term, own in zip(terms, positions, strict=True)
         ]
-        arms = [(p.weight, resampling.resample(p.scorer, p.repeats, draws)) for p in parts]
-        t = resampling.student(value, arms, scale=abs(value))
-        t = t._replace(se=resampling.POOLED_INFLATION * t.se)
-        if by_seed:
-            t = from_bootstrap(t, by_repeat)
-        support = min(_support(part, metric) for part in parts)
-        if len(terms) > 1:
-            yield with_pseudo_rows(t, support) if traits.is_rate else t
+        found.append(_bootstrap(parts, metric, float(by_repeat.mean()), draws))
+    estimates = [each.t for each in found]
+    if not traits.is_rate:
+        estimates = with_common_spread(estimates, slices.sizes)
+    for t, (_, support, groups), by_repeat in zip(estimates, found, values, strict=True):
+        own = from_bootstrap(t, by_repeat) if by_seed else t
+        if len(terms) == 1:
+            yield one_arm(own, traits.low, traits.high, support, groups)
         else:
-            grouped = parts[0].repeats[0].groups is not None
-            yield one_arm(t, traits.low, traits.high, support, arms[0][1].units * grouped)
+            yield with_pseudo_rows(own, support) if traits.is_rate else own
+
+
+def _bootstrap(
+    parts: Sequence[TermPredictions], metric: MetricSpec, value: float, draws: int
+) -> _Bootstrapped:
+    """Resample one slice, given each term's predictions on it."""
+    if math.isnan(value):
+        return _Bootstrapped(Student(value, math.inf, 1), 0, 0)
+    arms = [(part.weight, resampling.resample(part.scorer, part.repeats, draws)) for part in parts]
+    t = resampling.student(value, arms, scale=abs(value))
+    return _Bootstrapped(
+        t._replace(se=resampling.POOLED_INFLATION * t.se),
+        support=min(_support(part, metric) for part in parts),
+        groups=0 if parts[0].repeats[0].groups is None else arms[0][1].units,
+    )
 
 
 def _support(part: TermPredictions, metric: MetricSpec) -> float:

@@ -39,6 +39,7 @@ class Lead(NamedTuple):
     code: int
     a: float
     b: float
+    excess: float  # of its loss over the loss on all rows, if there is one
 
     @property
     def name(self) -> str:
@@ -50,8 +51,8 @@ class Lead(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """The loss, as a multiple of what chance gives a slice of this size."""
-        return abs(self.a - self.b) * math.sqrt(self.rows)
+        """The excess, in proportion to what chance gives a slice of this size."""
+        return self.excess * math.sqrt(self.rows)
 
 
 def explain(a: Selection, b: Selection, metric: str | None) -> pd.DataFrame:
@@ -89,6 +90,12 @@ def _leads(
     a: ArmPredictions, b: ArmPredictions, metric: MetricSpec, cuts: Iterable[Partition]
 ) -> list[Lead]:
     direction, leads = 1 if metric.greater_is_better else -1, []
+    everything = partition(
+        [Column("", pd.Series(0, range(len(a.problem.y))))], None, a.tested_with(b)
+    )
+    overall = float(
+        np.fmax(direction * (b.score(everything).mean() - a.score(everything).mean()), 0)
+    )
     for slices in cuts:
         large = range(len(slices.names) - bool(slices.small))
         try:
@@ -96,8 +103,9 @@ def _leads(
         except (ValueError, ArithmeticError):  # as a metric may raise on a slice of one class
             continue
         for code, x, y in zip(large, own, other, strict=False):
-            if math.isfinite(x - y) and direction * snap(x - y, abs(x)) < 0:
-                leads.append(Lead(slices, code, x, y))
+            loss = direction * (y - x)
+            if math.isfinite(loss) and snap(loss, abs(x)) > 0:
+                leads.append(Lead(slices, code, x, y, float(snap(loss - overall, abs(x)))))
     return sorted(leads, key=lambda lead: -lead.weight)
 
 
@@ -161,4 +169,4 @@ def _top_leads(sample: Sample) -> list[Lead]:
     cuts = _cuts(a, b, itertools.islice(_columns(a, metric), most))
     leads = _leads(a.first(1), b.first(1), metric, cuts)[:_LEADS]
     best = {id(lead.slices): lead.slices for lead in leads}.values()
-    return _leads(a, b, metric, best)[:_LEADS]
+    return [lead for lead in _leads(a, b, metric, best)[:_LEADS] if lead.excess > 0]
