@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
-from pytest_mlexp import Dataset, Results, UsageError
+from pytest_mlexp import Dataset, Lab, Results, UsageError
 from pytest_mlexp.records import DatasetRecord
 from pytest_mlexp.results.stored import load_results
 from pytest_mlexp.scores.versions import relabelled
@@ -135,6 +135,19 @@ def test_pooled_scores_are_not_given_a_spread_between_folds(lab):
     stored = lab.results().compare(against="far")
     assert marks_of(stored) == {("near", "line"): "untested"}
     assert "Pooled in 2 of 2 cells" in repr(stored)
+
+
+@pytest.mark.parametrize("cv", [LeaveOneOut(), ShuffleSplit(1, test_size=0.5)])
+def test_stored_targets_give_the_same_table(tmp_path, cv):
+    X = np.random.default_rng(0).normal(size=(30, 1))
+    models = {"near": KNeighborsRegressor(2), "far": KNeighborsRegressor(15)}
+    with Lab(tmp_path / "a.db", store_targets=True) as lab:
+        results = lab.evaluate(models, Dataset(X, np.sin(X[:, 0]), name="x"), cv=cv, metrics="r2")
+
+        stored = lab.results().compare(against="far")
+
+        assert marks_of(stored) == marks_by_claims(results, "far", alpha=0.025)
+        assert repr(stored) == repr(results.compare(against="far"))
 
 
 def test_a_table_of_means_has_no_tests():
