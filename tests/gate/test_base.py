@@ -208,7 +208,7 @@ def test_each_gate_finds_its_model_in_the_base(shop, tmp_path):
 
 
 def test_an_installed_copy_of_the_project_is_not_the_base(shop, tmp_path):
-    shop.write("pytest.ini", "[pytest]\naddopts = -n1")
+    shop.write("pytest.ini", "[pytest]\naddopts = -n1\nfilterwarnings = error")
     shop.write("test_old.py", HEAD + PLAIN)
     shop.commit()
     (shop.path / "moved").mkdir()
@@ -218,7 +218,13 @@ def test_an_installed_copy_of_the_project_is_not_the_base(shop, tmp_path):
     site = tmp_path / "site-packages"
     shutil.copytree(shop.path / "lib/shop", site / "shop")
 
-    run = shop.run("moved", "--mlexp-base=main", "-n0", env={"PYTHONPATH": str(site)})
+    # The plugin is loaded by its entry point, as it is for users.
+    variables = {
+        "PYTHONPATH": str(site),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "",
+        "PYTEST_ADDOPTS": "",
+    }
+    run = shop.run("moved", "--mlexp-base=main", "-n0", env=variables)
 
     assert "REFUTED" in run.output
     assert "this gate is in test_old.py::test_plain" in run.output

@@ -74,6 +74,8 @@ class Revision:
             *["--mlexp", "--tb=short", "--color=no", f"--rootdir={self._root}"],
             *[f"--import-mode={config.getoption('importmode')}", f"--basetemp={scratch / 'tmp'}"],
             *["-o", f"cache_dir={scratch / 'cache'}"] * has("cacheprovider"),
+            # That process imports this package before pytest can rewrite it.
+            "-Wignore::pytest.PytestAssertRewriteWarning",
             *["-n0"] * hasattr(config.option, "numprocesses"),
             *["--no-cov"] * hasattr(config.option, "no_cov"),
         ]
