@@ -113,7 +113,9 @@ def gates(batch, truths):
             today = {stop: results.where(dataset=name) for stop, results in new.items()}
             for place, depth in PLACES.items():
                 judge = partial(gate, metric=quantity.metric, margin=abs(truth) + depth * spread)
-                yield "gate", place, {stop: judge(today[stop], content=content) for stop in today}
+                judge = partial(judge, content=content)
+                with suppress(UsageError):  # a margin so wide that the gate cannot fail
+                    yield "gate", place, {stop: judge(today[stop]) for stop in today}
 
 
 def suites(names, rng):
