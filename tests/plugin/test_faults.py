@@ -61,9 +61,9 @@ def test_a_learners_exception_fails_its_test_alone_with_its_traceback(project, w
         "test_warning": "FAILED",
     }
     assert "# the learner's own line" in run.output
-    assert "Odd on iris failed in repeat 0, fold" in run.output
+    assert "Odd on iris (act=raise) failed in repeat 0, fold" in run.output
     assert "ConvergenceWarning" in run.output
-    assert "gathering.py" not in run.output
+    assert "resolve.py" not in run.output
 
 
 @pytest.fixture(params=["fork", "no fork"])

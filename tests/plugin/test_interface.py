@@ -193,10 +193,11 @@ def test_one_fold_opens_in_the_debugger_even_if_it_is_stored(project):
     """,
     )
     process = project.start("--mlexp-fold=bayes/iris/0/3", stdin=subprocess.PIPE)
-    run = project.finish(process, "p model, X.shape, split.fold\nc\n")
+    run = project.finish(process, "p model, X.shape\nup\np 'fold', split.fold\nc\n")
 
     assert run.code == 0
-    assert "(GaussianNB(), (120, 4), 3)" in run.output
+    assert "(GaussianNB(), (120, 4))" in run.output
+    assert "('fold', 3)" in run.output
 
 
 def test_a_terminal_shows_the_progress_and_the_time_left(project):

@@ -232,7 +232,7 @@ def test_the_rows_widen_the_interval_of_five_folds_that_agree(lab):
 
 
 def test_a_bound_on_a_loss_waits_until_every_row_is_tested(lab):
-    noise = np.random.default_rng(0).normal(size=200)
+    noise = np.random.default_rng(1).normal(size=200)
     results = lab.evaluate(DummyRegressor(), Dataset(CLASSES.X, noise, name="noise"))
     assert "10 of 100 folds" in str(results.at_least(-50))
 

@@ -412,7 +412,7 @@ def test_folds_that_are_never_reused_are_pruned_with_their_run(load, runs, tmp_p
     with Store(tmp_path / "results.db") as store:
         assert prune(store, 1, remove=True).folds == 2 * FOLDS
         assert store.query("select count(*) from folds")[1] == [(FOLDS,)]
-        assert store.query("select count(*) from mlexp_score")[1] == [(FOLDS,)]
+        assert store.query("select count(distinct inputs_id) from mlexp_score")[1] == [(1,)]
 
 
 def test_later_readings_of_folds_that_are_never_reused(load, runs):

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -124,5 +125,8 @@ def test_two_repeats_of_ten_settle_only_far_from_a_threshold(t, settled):
     left = stopping.remaining(2, 10)
     assert left == pytest.approx(math.sqrt(0.4))
     evidence = Student(t, 1.0, 99)
-    assert stopping.is_settled(evidence, 0, 0.05, repeat_deviation=0.3, left=left) == settled
-    assert not stopping.is_settled(evidence, 0, 0.05, repeat_deviation=3, left=left)
+    is_settled = partial(
+        stopping.is_settled, evidence, 0, 0.05, left=left, leeway=stopping.Leeway()
+    )
+    assert is_settled(repeat_deviation=0.3) == settled
+    assert not is_settled(repeat_deviation=3)

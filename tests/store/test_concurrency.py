@@ -199,7 +199,7 @@ def test_deleting_the_database_during_a_run_is_an_error(path):
 
 def test_a_write_error_reaches_every_later_call(store, location):
     store.start_run(samples.run())
-    store.add([fold(scores={"accuracy": "high"})])
+    store.add([fold(scores={"accuracy": ["high"]})])
 
     for call in (store.flush, lambda: store.add([]), lambda: store.finish_run("passed")):
         with pytest.raises(StoreError, match="Cannot record"):

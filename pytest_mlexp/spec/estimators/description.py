@@ -13,10 +13,10 @@ from pytest_mlexp.secrecy import redact
 
 def as_call(estimator: Any) -> str:
     """Describe an estimator or a function. Secrets are hidden as in its stored parameters."""
+    if isinstance(estimator, partial):  # first, since from Python 3.14 on it counts as a routine
+        return _call(describe(estimator.func), estimator.keywords)
     if inspect.isroutine(estimator):
         return str(estimator.__name__)
-    if isinstance(estimator, partial):
-        return _call(describe(estimator.func), estimator.keywords)
     if hasattr(estimator, "get_params"):
         given = estimator.get_params(deep=False)
     else:
