@@ -132,7 +132,10 @@ def steps_off(y, predicted):
     ("scorer", "on_numbers"),
     [
         (make_scorer(cohen_kappa_score, weights="linear"),) * 2,
-        (make_scorer(partial(cohen_kappa_score, weights="quadratic")),) * 2,
+        (
+            make_scorer(partial(cohen_kappa_score, weights="quadratic")),
+            make_scorer(cohen_kappa_score, weights="quadratic"),
+        ),
         (make_scorer(steps_off), make_scorer(mean_absolute_error)),
     ],
     ids=["kappa", "partial", "own"],
@@ -209,7 +212,7 @@ def test_routing_requests_decide_who_gets_the_weights(lab, make, scored):
         try:
             theirs = cross_val_score(model, X, AMOUNT, params={"sample_weight": WEIGHTS}, **options)
         except TypeError:  # scikit-learn refuses weights that nothing asks for
-            theirs = cross_val_score(model, X, AMOUNT, **options)
+            theirs = cross_val_score(model, X, AMOUNT, params={}, **options)
     assert np.abs(ours) == pytest.approx(np.abs(theirs))
 
 

@@ -1,5 +1,7 @@
 """Bounds on one algorithm, half-sampling, and the verdicts that say where no test can help."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -53,12 +55,14 @@ def test_a_mean_over_datasets_without_mistakes_is_still_uncertain(lab):
 
 def test_few_groups_give_few_degrees_of_freedom(lab):
     data = blobs(240, 120, 1, groups=np.arange(240) % 12)
-    results = lab.evaluate({"bayes": GaussianNB(), "near": KNeighborsClassifier(1)}, data)
+    tested = list(combinations(range(12), 4))[::20]  # 25 different thirds of the groups
+    cv = [(~(mask := np.isin(np.arange(240) % 12, groups)), mask) for groups in tested]
+    results = lab.evaluate({"bayes": GaussianNB(), "near": KNeighborsClassifier(1)}, data, cv=cv)
 
     a, b = results.values()
-    half = stats.t.ppf(0.95, 11) * np.std(a - b, ddof=1) * np.sqrt(1 / len(a) + 1 / 9)
-    low, high = results["bayes"].beats(results["near"]).interval
-    assert (high - low) / 2 == pytest.approx(half, rel=0.02)  # a few splits are copies
+    half = stats.t.ppf(0.95, 11) * np.std(a - b, ddof=1) * np.sqrt(1 / len(a) + 1 / 2)
+    low, high = results["bayes"].beats(results["near"], test="corrected_t").interval
+    assert (high - low) / 2 == pytest.approx(half)
 
 
 def test_a_ceiling_on_a_loss_is_widened_and_marked(lab):

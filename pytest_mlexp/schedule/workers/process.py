@@ -24,6 +24,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from multiprocessing.connection import wait
 from pathlib import Path
+from types import ModuleType
 
 from pytest_mlexp.fingerprint import current_inputs, fingerprint
 from pytest_mlexp.fingerprint.origins import core_versions, library_of_module
@@ -204,7 +205,9 @@ def _is_transparent(job: Job) -> bool:
     patched = (
         patches_near(module)
         for name, module in list(sys.modules.items())
-        if (library := library_of_module(name)) and library.name in libraries
+        if isinstance(module, ModuleType)  # some libraries register other objects there
+        and (library := library_of_module(name))
+        and library.name in libraries
     )
     return found.key is not None and found.is_familiar and not any(patched)
 
