@@ -7,7 +7,7 @@ import subprocess
 import joblib
 import numpy as np
 import pytest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_diabetes, load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_mlexp import UsageError
@@ -205,6 +205,61 @@ def test_each_gate_finds_its_model_in_the_base(shop, tmp_path):
         "loads today's model.joblib",
     ):
         assert words in run.output
+
+
+BOOSTER = """
+    import {library}
+
+    def load(file):
+        {load}
+        return model
+
+    @pytest.mark.parametrize("folder", ["private", "lib", "kept"])
+    def test_booster(mlexp, folder):
+        joblib.load(Path(__file__).parent / "lib/model.joblib")  # which the base holds
+        model = load(str(Path(__file__).parent / folder / "{file}"))
+        results = mlexp.score({{"model": model}}, Dataset.from_sklearn("diabetes"), metrics="r2")
+        assert results.no_regression(margin=0.05)
+"""
+
+
+@pytest.mark.parametrize(
+    ("library", "kind", "file"),
+    [
+        ("lightgbm", "LGBMRegressor", "model.txt"),
+        ("xgboost", "XGBRegressor", "model.json"),
+        ("catboost", "CatBoostRegressor", "model.bin"),
+    ],
+)
+def test_a_model_that_compiled_code_loads_from_an_ignored_file_is_refused(
+    shop, monkeypatch, tmp_path, library, kind, file
+):
+    booster = getattr(pytest.importorskip(library), kind)
+    monkeypatch.chdir(tmp_path)  # CatBoost writes its logs here
+
+    def save(rounds, *folders):
+        model = booster(n_estimators=rounds).fit(*load_diabetes(return_X_y=True))
+        for folder in folders:
+            getattr(model, "booster_", model).save_model(str(shop.path / folder / file))
+
+    load = f"model = {library}.{kind}(); model.load_model(file)"
+    if library == "lightgbm":
+        load = "model = lightgbm.Booster(model_file=file)"
+    shop.write("pytest.ini", "[pytest]\npythonpath = lib")
+    shop.write("private/.gitignore", "*")
+    shop.write("kept/.gitignore", "")
+    shop.write("test_shop.py", HEAD + BOOSTER.format(library=library, load=load, file=file))
+    save_fitted(shop, depth=3)
+    save(50, "private", "lib", "kept")
+    shop.commit()
+    save(1, "private", "lib")
+
+    run = shop.run("--mlexp-base=HEAD")
+
+    assert run.outcomes["test_booster[kept]"] == "PASSED", run.output
+    assert run.outcomes["test_booster[private]"] == run.outcomes["test_booster[lib]"] == "FAILED"
+    assert f"loads today's {file}" in run.output
+    assert "REFUTED" in run.output
 
 
 def test_an_installed_copy_of_the_project_is_not_the_base(shop, tmp_path):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from pytest_mlexp.errors import UsageError
 
-FITTED_MODELS = (".pkl", ".pickle", ".joblib", ".skops", ".pt", ".pth")
+_PICKLES = (".pkl", ".pickle", ".joblib", ".dill", ".sav", ".skops")
+FITTED_MODELS = (*_PICKLES, ".model", ".pt", ".pth", ".ckpt", ".keras", ".onnx", ".cbm", ".ubj")
 # The base's tests may read today's data, but nothing of today's that could define a model.
 MODEL_FILES = (".py", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".json", *FITTED_MODELS)
 

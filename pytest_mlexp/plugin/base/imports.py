@@ -14,7 +14,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from pytest_mlexp.plugin.base.checkout import FITTED_MODELS, MODEL_FILES, Checkout
+from pytest_mlexp.plugin.base.checkout import MODEL_FILES, Checkout
+from pytest_mlexp.plugin.base.model_files import ModelFiles
 
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _OWN_FOLDER = Path(__file__).resolve().parents[2]
@@ -25,7 +26,7 @@ class BaseImports:
 
     def __init__(self, checkout: Checkout) -> None:
         self.leaks: list[str] = []  # today's files that were run or read all the same
-        self.pickles: list[Path] = []  # all that were read, as data or as fitted models
+        self.model_files = ModelFiles(checkout.folder)
         self._checkout = checkout
         self._names = {part for name in checkout.modules for part in name[:-3].split("/")}
         self._names.discard(_OWN_FOLDER.name)
@@ -41,6 +42,7 @@ class BaseImports:
         sys.path += [str(root), str(root / "src")]
         for module in list(sys.modules.values()):
             self._note_code(getattr(module, "__file__", None) or "")
+        self.model_files.install()
         sys.meta_path.insert(0, self)
         sys.addaudithook(self._audit)
 
@@ -51,7 +53,7 @@ class BaseImports:
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         source = self._source(spec) if spec else None
         if source is None:
-            return spec
+            return self.model_files.watched(spec)
         moved = self._checkout.at_base(source)
         if moved.is_file():
             depth = name.count(".") + (source.name == "__init__.py")
@@ -87,19 +89,13 @@ class BaseImports:
         is_python = real.is_relative_to(Path(os.__file__).resolve().parent)
         return real.is_relative_to(self._checkout.today) and not (is_installed or is_python)
 
-    def borrowed_pickle(self) -> str | None:
-        """Name a pickle that was read, if the base held none of those that were."""
-        held = any(file.is_relative_to(self._checkout.folder) for file in self.pickles)
-        return self.pickles[-1].name if self.pickles and not held else None
-
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self._note_code(getattr(arguments[0], "co_filename", ""))
         elif event == "open" and (file := str(arguments[0])).endswith(MODEL_FILES):
             if file in self._changed:
                 self.leaks.append(file)
-            elif file.endswith(FITTED_MODELS) and "site-packages" not in file:
-                self.pickles.append(Path(file).resolve())
+            self.model_files.note_open(file)
 
     def _note_code(self, file: str) -> None:
         if os.path.isabs(file) and "site-packages" not in file and self._is_todays(Path(file)):

@@ -95,7 +95,7 @@ class Planned(NamedTuple):
     number: int
     record: ExperimentRecord
     parameters: Mapping[str, Level]
-    borrowed: str | None  # a pickle that its test read, though the base does not hold it
+    borrowed: str | None  # a model file that its test read, though the base does not hold it
 
 
 class Resolve(NamedTuple):

@@ -113,10 +113,10 @@ class BaseTests:
             name: frozenset(getattr(item, "fixturenames", ())) for name, item in self._items.items()
         }
         reply: object = protocol.Collected(fixtures, self._errors)
-        on_import = len(self._imports.pickles)
+        on_import = len(self._imports.model_files.reads)
         while True:
             reply = self._run(self._items[self._serve(reply).test])
-            del self._imports.pickles[on_import:]
+            del self._imports.model_files.reads[on_import:]
 
     def _run(self, item: pytest.Item) -> protocol.RunEnded:
         self._reports, self._leaving = [], False
@@ -155,7 +155,7 @@ class BaseTests:
             try:
                 match message := self._pipe.receive():
                     case protocol.PlanOn():
-                        reply = self._fitter.plan(message, self._imports.borrowed_pickle())
+                        reply = self._fitter.plan(message, self._imports.model_files.borrowed())
                     case protocol.Resolve():
                         reply = self._fitter.resolve(message)
                     case _:
