@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
 from pytest_mlexp.stats.decision import holm
@@ -90,10 +90,10 @@ def pairwise_wilcoxon(scores: ArrayLike) -> tuple[Floats, Floats]:
     return _matrix(holm(p_values), len(columns)), sides - sides.T
 
 
-def pairwise_wins(scores: ArrayLike) -> Floats:
+def pairwise_wins(scores: ArrayLike) -> NDArray[np.int64]:
     """Return on how many datasets each algorithm has a higher score than each other."""
     ranks = dataset_ranks(scores)
-    wins: Floats = (ranks[:, :, None] < ranks[:, None, :]).sum(axis=0)
+    wins: NDArray[np.int64] = (ranks[:, :, None] < ranks[:, None, :]).sum(axis=0)
     return wins
 
 

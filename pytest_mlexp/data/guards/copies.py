@@ -95,7 +95,7 @@ def _hardly_repeat(columns: list[Any], lenient: bool) -> bool:
     if tolerated >= n_rows:
         return True
     rows, alike = np.zeros(n_rows, np.uint64), _pairs_of(n_rows)
-    for position in agreement.argsort():
+    for position in agreement.argsort().tolist():
         rows += _hash_cells(columns[position], position)
         alike *= max(agreement[position], 1 / _pairs_of(len(some) + 1))
         if alike < 0.01:
