@@ -70,7 +70,7 @@ class Slow(RegressorMixin, BaseEstimator):
 
 def make():
     X = np.random.default_rng(0).random(({rows}, 1000))
-    return X, X[:, 1].copy()
+    return X, X[:, 1] + X[:, 2]
 
 def test_large(mlexp):
     cv = ShuffleSplit(60, train_size=0.05, test_size=0.01)

@@ -213,7 +213,8 @@ class LiveRefitter:
     ) -> None:
         """Get more scores. With `at_once`, no code of the user's has run since the first."""
         owners = {self._experiments[each]: each for each in series}
-        request = replace(self._request(scorers, repeats), timed=timed)
+        claimed = not self._claimed.isdisjoint(series)
+        request = replace(self._request(scorers, repeats), timed=timed, claimed=claimed)
         earlier = None if at_once else self._read_by(series)
         if self._deferral and not at_once:
             self._deferral.check(self._resolver, owners, self._request(self._asked(), None))

@@ -46,10 +46,10 @@ def plan_companions(
             # Looking at a sibling runs its code, which must leave no mark on this test.
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 relatives[own.algorithm] += _find_relatives(own, request)
-        # Siblings will want the first folds, and all if this case wants all at once. But a claim
-        # that stays open says little about theirs, and then only what is free is worth having.
-        in_first_repeat = own.design.splits[positions[0]].repeat == 0
-        is_likely = positions[0] == 0 or (in_first_repeat and request.repeats is None)
+        # Siblings will want what this case wants. But a claim that stays open says little about
+        # theirs, and then only what is free is worth having.
+        all_at_once = request.repeats is None and own.design.splits[positions[0]].repeat == 0
+        is_likely = all_at_once or not request.claimed
         for name, algorithm, is_free in relatives[own.algorithm]:
             if is_likely or is_free:
                 factors = own.record.factors

@@ -21,6 +21,7 @@ class FoldRequest:
     keep_all: tuple[Part, ...] = ()  # parts for which a new fit keeps every kind of prediction
     repeats: float | None = None  # see Design.first
     timed: bool = False  # times must be those of this run
+    claimed: bool = False  # a claim has used the folds that are at hand
     timeout: float | None = None
     case: Case | None = None  # of a parametrized test, whose siblings may want related folds
 

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.feature_selection import SelectKBest, mutual_info_classif
 from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, RepeatedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -196,6 +196,23 @@ def test_an_open_claim_fits_for_siblings_only_what_is_free(tmp_path):
         counts = lab.query("SELECT count(*) AS n FROM folds GROUP BY experiment_id ORDER BY n").n
 
     assert counts[0] < counts[1] == counts[2] == 30
+
+
+def test_a_case_that_finds_its_first_repeat_stored_still_fits_for_siblings(lab, fitted):
+    models = [make_pipeline(StandardScaler(), each) for each in (GaussianNB(), RidgeClassifier())]
+    running = cases(model=models)
+    next(running)
+    # As if another worker had got this far before the case began.
+    with context_of_a_test().running():
+        for model in models:
+            lab.evaluate(model, DATA, cv=RepeatedKFold(n_splits=2, n_repeats=1, random_state=0))
+    fitted.clear()
+
+    for model in models:
+        lab.evaluate(model, DATA, cv=RepeatedKFold(n_splits=2, n_repeats=3, random_state=0))
+        next(running, None)
+
+    assert count(fitted, StandardScaler) == count(fitted, RidgeClassifier) == 4
 
 
 SUITE = """
