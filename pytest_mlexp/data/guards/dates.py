@@ -87,7 +87,7 @@ def _readings(column: pd.Series | pd.Index) -> Iterator[NDArray[np.float64]]:
         yield _as_numbers(pd.to_datetime(pd.Index(cells)))
     elif cells.dtype.kind == "O":
         for form in _formats(list(cells[spread(len(cells), _SAMPLED_ROWS)].dropna())):
-            codes, distinct = pd.factorize(cells)
+            codes, distinct = cells.factorize()
             dates = pd.to_datetime(np.asarray(distinct), format=form, errors="coerce", utc=True)
             if dates.isna().mean() < _UNREADABLE:
                 # Missing values have the code -1, which picks the last number.
