@@ -88,7 +88,7 @@ def test_a_metric_in_another_form_is_refused(metric, message):
 
 
 def test_calibration_error_weighs_the_gaps_of_the_calibration_curve(lab):
-    outcome, confidence = calibration_curve(Y == "bad", BAD, n_bins=10)
+    outcome, confidence = calibration_curve(Y == "bad", BAD, n_bins=10, strategy="uniform")
     counts = np.histogram(BAD, np.linspace(0, 1, 11))[0]
 
     results = lab.evaluate(GaussianNB(), loans(), cv=CV, metrics=["calibration_error"])
