@@ -51,6 +51,9 @@ def cases():
     yield "arrays for targets", off(fitting, "ignores_target_form"), GaussianNB(), words, {}
     yield "an SVM's margins", no_answers, SVC(), table, {}
     yield "neighbours", no_answers, KNeighborsClassifier(), table, {}
+    many_sizes = {"factors": Parameter("n_estimators", range(5, 55, 5))}
+    small = Dataset(X[:300], y[:300], name="small")
+    yield "a forest's votes", no_answers, RandomForestClassifier(), small, many_sizes
 
 
 def run(algorithms, dataset, options):

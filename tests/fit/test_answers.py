@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, NuSVC
 
@@ -38,6 +39,8 @@ def assert_same_answers(model, X):
     [
         (SVC(), "_dense_decision_function"),
         (KNeighborsClassifier(algorithm="kd_tree"), "kneighbors"),
+        (RandomForestClassifier(5, random_state=0), "predict_proba"),
+        (ExtraTreesClassifier(5, random_state=0), "predict_proba"),
     ],
 )
 def test_the_costly_part_runs_once_a_fold(lab, monkeypatch, model, costly, classes):

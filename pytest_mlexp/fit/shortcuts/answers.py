@@ -1,7 +1,7 @@
-"""Computing once what the response methods of nearest neighbours or an SVM have in common.
+"""Computing once what the response methods of a model have in common.
 
-These spend most of their time in predicting: in the search for neighbours, or on the kernel. For
-other models the saving is too small to measure.
+Nearest neighbours and SVMs spend most of their time in predicting. So do forests that are read from
+a larger one. For other models the saving is too small to measure.
 """
 
 from __future__ import annotations
@@ -30,6 +30,8 @@ def answering_once(model: Any, latest: list[Any]) -> AbstractContextManager[None
     name = type(model).__name__ if is_sklearn(model) else ""
     if name == "KNeighborsClassifier":
         methods["kneighbors"] = _remembering(model.kneighbors, latest)
+    elif name in ("RandomForestClassifier", "ExtraTreesClassifier"):
+        methods["predict_proba"] = _remembering(model.predict_proba, latest)
     elif name in ("SVC", "NuSVC") and _votes_by_margins(model):
         methods[SVM_MARGINS] = _remembering(getattr(model, SVM_MARGINS), latest)
         methods["predict"] = partial(predict_from_margins, model)
